@@ -1,0 +1,1 @@
+"""Chat data to MindRecord shards that MindSpore and PyTorch read identically."""

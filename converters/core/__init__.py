@@ -1,0 +1,1 @@
+"""Types, recipe, manifest and errors: what every other layer shares."""

@@ -1,0 +1,137 @@
+"""The record of what an output holds and how it was made."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from converters.core.errors import MindshardError
+from converters.core.recipe import Recipe
+from converters.core.target import Content, Layout
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+REJECTS = "rejects.jsonl"
+TOKENIZER = "tokenizer"
+SPLITS = ("train", "validation", "test")
+
+# One entry per sample, in row order. `file` indexes the manifest's inputs; `record` counts from 1.
+SAMPLE_TABLE = np.dtype(
+    [("row", "<u4"), ("start", "<u4"), ("length", "<u4"), ("file", "<u4"), ("record", "<u4")]
+)
+
+
+def sample_table_name(split: str) -> str:
+    return f"{split}.samples.npy"
+
+
+class FileHash(msgspec.Struct, frozen=True):
+    size: int
+    sha256: str
+
+
+class Input(msgspec.Struct, frozen=True):
+    name: str
+    source: int
+    size: int
+    sha256: str
+
+
+class Conventions(msgspec.Struct, frozen=True):
+    """How a trainer must take the rows."""
+
+    layout: Layout
+    columns: dict[str, Content]
+    row_length: int
+    labels_shifted: bool
+    ignore_label: int
+
+
+class SpecialIds(msgspec.Struct, frozen=True):
+    bos: int | None
+    eos: int
+    pad: int  # fills the rows
+    safe_pad: int  # occurs in no real text: the trainer's `pad_token_id`
+    controls: list[int]
+    vocab_size: int
+
+
+class Counts(msgspec.Struct, frozen=True):
+    """`read` is `kept` plus all of `dropped`. `notes` counts what happened to kept records."""
+
+    read: int
+    kept: int
+    dropped: dict[str, int]
+    notes: dict[str, int]
+    cut: int
+    tokens_cut: int
+
+
+class Split(msgspec.Struct, frozen=True):
+    shards: list[str]
+    rows: int
+    samples: int
+    positions: int
+    tokens: int
+    trained_tokens: int
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """What `convert` returns, and `manifest.json` holds."""
+
+    format_version: int = FORMAT_VERSION
+    mindshard_version: str
+    recipe: Recipe
+    conventions: Conventions
+    special_ids: SpecialIds
+    counts: Counts
+    splits: dict[str, Split]
+    warnings: list[str]
+    inputs: list[Input]
+    tokenizer_files: dict[str, FileHash]
+    files: dict[str, FileHash]  # relative to the manifest's folder
+
+    def to_bytes(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+
+@dataclass(frozen=True)
+class Output:
+    """A manifest with its place on disk."""
+
+    path: Path
+    manifest: Manifest
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def sidecar(self, name: str) -> Path:
+        """Flat sets prefix their sidecars as they do the manifest."""
+        return self.folder / (self.path.name.removesuffix(MANIFEST) + name)
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+    mindshard_version: str
+
+
+def read_output(path: Path) -> Output:
+    try:
+        text = path.read_bytes()
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version <= FORMAT_VERSION:
+            return Output(path, msgspec.json.decode(text, type=Manifest))
+    except OSError as error:
+        raise MindshardError(f"{path}: cannot be read: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise MindshardError(f"{path}: is damaged, or not mindshard's: {error}.") from error
+    raise MindshardError(f"{path}: has format version {version}. Upgrade mindshard to read it.")
+
+
+def is_manifest(path: Path) -> bool:
+    """Other tools write a manifest.json too. A damaged one of ours still counts."""
+    return path.is_file() and any(
+        key in path.read_bytes() for key in (b'"mindshard_version"', b'"safe_pad"')
+    )

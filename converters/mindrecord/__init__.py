@@ -1,0 +1,1 @@
+"""The MindRecord file format. Nothing here knows about chat."""

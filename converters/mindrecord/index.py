@@ -1,0 +1,149 @@
+"""The SQLite index beside each data file, which says where every row lies."""
+
+import errno
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.mindrecord.header import LENGTH_BYTES, Header, ShardError
+
+INDEX_COLUMNS = (
+    "ROW_ID",
+    "PAGE_ID_RAW",
+    "PAGE_OFFSET_RAW",
+    "PAGE_OFFSET_RAW_END",
+    "ROW_GROUP_ID",
+    "PAGE_ID_BLOB",
+    "PAGE_OFFSET_BLOB",
+    "PAGE_OFFSET_BLOB_END",
+)
+ROW, RAW_PAGE, RAW_START, RAW_END, GROUP, BLOB_PAGE, BLOB_START, BLOB_END = range(8)
+REBUILD_HINT = "Copy it again, or run `mindshard verify --rebuild-index` on the set."
+_SQL_TYPES = {"int": "INTEGER", "flo": "REAL", "str": "TEXT"}
+_ROWS_PER_INSERT = 100  # 800 variables: old SQLite builds allow 999 a statement
+
+
+def index_path(shard: Path) -> Path:
+    return shard.with_name(shard.name + ".db")
+
+
+def locate_rows(
+    header: Header, raw_sizes: NDArray[np.int64], blob_sizes: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """The index table that follows from the page table and each record's size."""
+    table = np.empty((len(blob_sizes), len(INDEX_COLUMNS)), np.int64)
+    table[:, ROW] = np.arange(len(table))
+    raw_places = {
+        group.id: (page.page_id, group.offset)
+        for page in header.pages
+        if page.page_type == "RAW_DATA"
+        for group in page.row_group_ids
+    }
+    for page in header.blob_pages:
+        rows = slice(page.start_row_id, page.end_row_id)
+        raw_page, raw_offset = raw_places[page.page_type_id]
+        table[rows, [RAW_PAGE, GROUP, BLOB_PAGE]] = raw_page, page.page_type_id, page.page_id
+        table[rows, RAW_END] = raw_offset + raw_sizes[rows].cumsum()
+        table[rows, BLOB_END] = blob_sizes[rows].cumsum()
+    table[:, RAW_START] = table[:, RAW_END] - raw_sizes
+    table[:, BLOB_START] = table[:, BLOB_END] - blob_sizes
+    return table
+
+
+def write_index(
+    path: Path,
+    header: Header,
+    table: NDArray[np.int64],
+    indexed_values: Mapping[str, Sequence[Any]] | None = None,
+) -> None:
+    """`indexed_values` holds a copy of each column that the header's `index_fields` names."""
+    declarations = [f"{name} INT NOT NULL" for name in INDEX_COLUMNS]
+    key, copies = ["ROW_ID"], []
+    for number, name in enumerate(header.indexed_columns):
+        sql_type = _SQL_TYPES[header.schema.columns[name].type[:3]]
+        declarations += [f"INC_{number} INT", f"{_quoted(name + '_0')} {sql_type}"]
+        key.append(f"INC_{number}")
+        copies += [[0] * len(table), (indexed_values or {})[name]]
+    if copies:
+        table = np.column_stack([table.astype(object), *(np.array(c, object) for c in copies)])
+
+    path.touch()  # SQLite would create it with mode 0644, whatever the umask allows
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("PRAGMA journal_mode = OFF")
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute(
+                f"CREATE TABLE INDEXES({', '.join(declarations)}, PRIMARY KEY({', '.join(key)}))"
+            )
+            database.execute("CREATE TABLE SHARD_NAME(NAME TEXT NOT NULL)")
+            name = header.shard_addresses[header.shard_id]
+            database.execute("INSERT INTO SHARD_NAME VALUES (?)", [name])
+            one_row = f"({','.join('?' * table.shape[1])})"
+            step = 1 if copies else _ROWS_PER_INSERT
+            for start in range(0, len(table), step):
+                rows = table[start : start + step]
+                statement = f"INSERT INTO INDEXES VALUES {','.join([one_row] * len(rows))}"
+                database.execute(statement, rows.ravel().tolist())
+    except sqlite3.OperationalError as error:
+        raise OSError(errno.EIO, str(error), str(path)) from error
+
+
+def _quoted(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def read_index(shard: Path, header: Header) -> NDArray[np.int64]:
+    """The index table, once it is known to agree with the header. MindSpore crashes otherwise."""
+    path, rows = index_path(shard), header.row_count
+    if not path.is_file():
+        raise ShardError(path, f"is missing: every shard needs its index. {REBUILD_HINT}")
+    try:
+        path.open("rb").close()  # SQLite does not say why it cannot open a file
+        uri = f"{path.absolute().as_uri()}?immutable=1"
+        with closing(sqlite3.connect(uri, uri=True)) as database:
+            names = _stored_names(database)
+            query = f"SELECT {', '.join(INDEX_COLUMNS)} FROM INDEXES LIMIT {rows + 1}"
+            values = np.fromiter(chain.from_iterable(database.execute(query)), np.int64)
+    except OSError as error:
+        raise ShardError(path, f"cannot be read: {error.strerror}.") from error
+    except (sqlite3.Error, ValueError, TypeError, OverflowError, MemoryError) as error:
+        raise ShardError(path, f"is cut short or damaged ({error}). {REBUILD_HINT}") from error
+
+    if names != [shard.name]:
+        raise ShardError(path, f"is the index of {names}, not of {shard.name!r}. {REBUILD_HINT}")
+    table = values.reshape(-1, len(INDEX_COLUMNS))
+    if len(table) != rows:
+        listed = f"{len(table):,}" if len(table) < rows else "more"
+        raise ShardError(path, f"lists {listed} rows, but its shard has {rows:,}. {REBUILD_HINT}")
+    table = table[table[:, ROW].argsort(kind="stable")]
+    if not _fits_pages(header, table):
+        raise ShardError(path, f"disagrees with its shard about where rows lie. {REBUILD_HINT}")
+    return table
+
+
+def _stored_names(database: sqlite3.Connection) -> list[str]:
+    # A view in place of a table could run without end.
+    tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE rootpage")}
+    if not {"INDEXES", "SHARD_NAME"} <= tables:
+        raise sqlite3.DatabaseError("its tables are missing")
+    return [name for (name,) in database.execute("SELECT NAME FROM SHARD_NAME LIMIT 2")]
+
+
+def _fits_pages(header: Header, table: NDArray[np.int64]) -> bool:
+    raw_sizes = table[:, RAW_END] - table[:, RAW_START]
+    blob_sizes = table[:, BLOB_END] - table[:, BLOB_START]
+    sizes = np.concatenate([raw_sizes, blob_sizes])
+    if ((sizes < LENGTH_BYTES) | (sizes > header.page_size)).any():
+        return False
+    if not np.array_equal(table, locate_rows(header, raw_sizes, blob_sizes)):
+        return False
+    used = np.zeros(len(header.pages), np.int64)
+    np.maximum.at(used, table[:, RAW_PAGE], table[:, RAW_END])
+    np.maximum.at(used, table[:, BLOB_PAGE], table[:, BLOB_END])
+    return used.tolist() == [page.page_size for page in header.pages]
