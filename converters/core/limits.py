@@ -2,3 +2,4 @@
 
 RECORD_BYTES = 64 << 20
 SEQ_LENGTH = 1 << 20
+SHARDS = 4096  # the longest file list that every MindSpore release reads

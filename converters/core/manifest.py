@@ -50,7 +50,7 @@ class Conventions(msgspec.Struct, frozen=True):
 
 class SpecialIds(msgspec.Struct, frozen=True):
     bos: int | None
-    eos: int
+    eos: int | None
     pad: int  # fills the rows
     safe_pad: int  # occurs in no real text: the trainer's `pad_token_id`
     controls: list[int]

@@ -38,14 +38,14 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     seq_length: Annotated[int, Meta(ge=1, le=limits.SEQ_LENGTH)] = 4096
     truncate: Truncation = "right"
     train: Trained = "answers"
-    shards: Annotated[int, Meta(ge=1, le=4096)] = 1
+    shards: Annotated[int, Meta(ge=1, le=limits.SHARDS)] = 1
     seed: Annotated[int, Meta(ge=0, le=2**31 - 1)] = 0
     pack_slots: Annotated[int, Meta(ge=2, le=limits.SEQ_LENGTH)] = 128
     bos_id: TokenId | None = None
     eos_id: TokenId | None = None
     pad_id: TokenId | None = None
     date: Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\d$")] = "2024-07-26"
-    encoder: Literal["auto", "reference"] = "auto"
+    encoder: Literal["auto", "fast", "reference"] = "auto"
     writer: Literal["builtin", "mindspore"] = "builtin"
     description: str = "mindshard"
     skip_bad: bool = False

@@ -98,8 +98,20 @@ def _quoted(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
 
 
+class MisplacedRows(ShardError):
+    """An index has the right number of rows, but not where the shard has them."""
+
+
 def read_index(shard: Path, header: Header) -> NDArray[np.int64]:
     """The index table, once it is known to agree with the header. MindSpore crashes otherwise."""
+    table = stored_table(shard, header)
+    if not fits_pages(header, table):
+        cause = f"disagrees with its shard about where rows lie. {REBUILD_HINT}"
+        raise MisplacedRows(index_path(shard), cause)
+    return table
+
+
+def stored_table(shard: Path, header: Header) -> NDArray[np.int64]:
     path, rows = index_path(shard), header.row_count
     if not path.is_file():
         raise ShardError(path, f"is missing: every shard needs its index. {REBUILD_HINT}")
@@ -121,10 +133,7 @@ def read_index(shard: Path, header: Header) -> NDArray[np.int64]:
     if len(table) != rows:
         listed = f"{len(table):,}" if len(table) < rows else "more"
         raise ShardError(path, f"lists {listed} rows, but its shard has {rows:,}. {REBUILD_HINT}")
-    table = table[table[:, ROW].argsort(kind="stable")]
-    if not _fits_pages(header, table):
-        raise ShardError(path, f"disagrees with its shard about where rows lie. {REBUILD_HINT}")
-    return table
+    return table[table[:, ROW].argsort(kind="stable")]
 
 
 def _stored_names(database: sqlite3.Connection) -> list[str]:
@@ -135,7 +144,7 @@ def _stored_names(database: sqlite3.Connection) -> list[str]:
     return [name for (name,) in database.execute("SELECT NAME FROM SHARD_NAME LIMIT 2")]
 
 
-def _fits_pages(header: Header, table: NDArray[np.int64]) -> bool:
+def fits_pages(header: Header, table: NDArray[np.int64]) -> bool:
     raw_sizes = table[:, RAW_END] - table[:, RAW_START]
     blob_sizes = table[:, BLOB_END] - table[:, BLOB_START]
     sizes = np.concatenate([raw_sizes, blob_sizes])

@@ -1,23 +1,23 @@
 """Writing through MindSpore's own FileWriter, for `--writer mindspore`."""
 
-import os
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from converters.core.extras import needs_extra
-from converters.mindrecord import index
 from converters.mindrecord.header import Header, read_header
 
 _HEADER_BYTES = 1 << 20  # room for 5,000 pages, beyond what our own layout needs
 
 
-def import_file_writer() -> Any:
+def require_mindspore() -> None:
+    """Fail before the work starts, without paying for the import yet."""
     with needs_extra("mindspore", "--writer mindspore"):
-        from mindspore.mindrecord import FileWriter
-    return FileWriter
+        if find_spec("mindspore") is None:
+            raise ModuleNotFoundError("No module named 'mindspore'")
 
 
 def write_with_mindspore(
@@ -28,9 +28,11 @@ def write_with_mindspore(
     One FileWriter for the whole set would deal the rows out at random. So each shard gets its own,
     and then a header that lists its siblings.
     """
+    from mindspore.mindrecord import FileWriter
+
     path = folder / planned.shard_addresses[planned.shard_id]
     names_size = len(msgspec.json.encode(planned.shard_addresses)) // 4 * 4
-    writer = import_file_writer()(str(path), shard_num=1, overwrite=True)
+    writer = FileWriter(str(path), shard_num=1, overwrite=True)
     writer.set_header_size(_HEADER_BYTES + names_size)
     writer.set_page_size(planned.page_size)
     columns = msgspec.json.decode(msgspec.json.encode(planned.schema.columns))
@@ -48,6 +50,4 @@ def write_with_mindspore(
     )
     with path.open("r+b") as file:
         file.write(linked.to_bytes())
-    for written in (path, index.index_path(path)):  # FileWriter leaves mode 0600
-        os.chmod(written, folder.stat().st_mode & 0o666)
     return path

@@ -3,12 +3,13 @@
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converters.core.errors import MindshardError
 from converters.core.open_files import OpenFiles
@@ -39,27 +40,26 @@ def member_names(path: Path, header: Header) -> list[str]:
     return names
 
 
-class Shard:
-    """One checked data file: its header, and the offset and size of each record."""
+RowFinder = Callable[[Path, Header], NDArray[np.int64]]
 
-    def __init__(self, path: Path) -> None:
+
+class Shard:
+    """One checked data file: its schema, and the offset and size of each record."""
+
+    def __init__(self, path: Path, find_rows: RowFinder) -> None:
         self.path = path
         self.location = os.path.abspath(path)  # stays right if a worker changes directory
         header = read_header(path)
         member_names(path, header)
-        table = index.read_index(path, header)
+        table = find_rows(path, header)
         self.schema, self.version, self.rows = header.schema, header.version, header.row_count
-        self.geometry = (header.header_size, header.page_size, header.version)
-        self.indexed_columns = header.indexed_columns
-        self.blobs = self._extents(header, table, index.BLOB_PAGE)
-        self.raws = self._extents(
-            header, table[: self.rows * bool(self.schema.scalars)], index.RAW_PAGE
-        )
+        self.blobs = _extents(header, table, index.BLOB_PAGE)
+        self.raws = _extents(header, table if self.schema.scalars else table[:0], index.RAW_PAGE)
 
-    @staticmethod
-    def _extents(header: Header, table: Any, page_column: int) -> Any:
-        page, start, end = table[:, page_column : page_column + 3].T
-        return np.column_stack([header.page_start(page) + start, end - start])
+
+def _extents(header: Header, table: NDArray[np.int64], page_column: int) -> NDArray[np.int64]:
+    page, start, end = table[:, page_column : page_column + 3].T
+    return np.column_stack([header.page_start(page) + start, end - start])
 
 
 class ShardSet:
@@ -68,8 +68,8 @@ class ShardSet:
     Arrays and numbers come as NumPy arrays, `string` columns as `str`, `bytes` columns as `bytes`.
     """
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.shards = [Shard(path) for path in paths]
+    def __init__(self, paths: Sequence[Path], find_rows: RowFinder = index.read_index) -> None:
+        self.shards = [Shard(path, find_rows) for path in paths]
         first = self.shards[0]
         for shard in self.shards:
             if shard.schema.columns != first.schema.columns or shard.version != first.version:

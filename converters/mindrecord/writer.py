@@ -14,7 +14,6 @@ from converters.mindrecord.header import Header, Page, RowGroup, Schema
 
 Sizes = NDArray[np.int64]
 
-MOST_SHARDS = 4096  # the longest file list that every MindSpore release reads
 _FORBIDDEN_IN_NAMES = "\\/:*?\"<>|`&';"
 # FileWriter's own bounds, which it checks before appending to a file.
 _SMALLEST_HEADER, _SMALLEST_PAGE, _LARGEST_PAGE = 16 << 10, 32 << 10, 256 << 20

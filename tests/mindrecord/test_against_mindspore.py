@@ -114,7 +114,7 @@ def test_pages_grow_to_hold_a_huge_row(tmp_path):
     rows = [{"data": b"small"}, {"data": bytes(range(256)) * 140_000}, {"data": b"last"}]
     path = write_ours(tmp_path, {"data": {"type": "bytes"}}, rows, 1)
     dataset = MindDataset(str(path), shuffle=False, num_parallel_workers=1)
-    found = [data.tobytes() for (data,) in dataset.create_tuple_iterator(1, output_numpy=True)]
+    found = [data.tobytes() for (data,) in dataset.create_tuple_iterator(output_numpy=True)]
     assert found == [row["data"] for row in rows]
 
 

@@ -1,0 +1,86 @@
+"""Users' YAML files, checked against our types, with a suggestion for a misspelt key."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from converters.core.errors import MindshardError
+
+T = TypeVar("T")
+_MOST_BYTES = 1 << 20
+_MOST_VALUES = 100_000
+
+
+def parse_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            text = file.read(_MOST_BYTES + 1)
+        if len(text) > _MOST_BYTES:
+            raise MindshardError(f"{path}: is larger than 1 MiB. Is this the right file?")
+        content = yaml.load(text, _Loader)
+    except OSError as error:
+        raise MindshardError(f"{path}: cannot be read: {error.strerror}.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise MindshardError(f"{path}: is not valid UTF-8 YAML: {error}") from error
+    _refuse_alias_bomb(path, content)
+    return content
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """PyYAML would silently keep the last of two equal keys."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen and key.value != "<<":
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{key.value!r} is set twice", key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def _refuse_alias_bomb(path: Path, content: Any) -> None:
+    pending, count = [content], 0
+    while pending:
+        value, count = pending.pop(), count + 1
+        if count + len(pending) > _MOST_VALUES:
+            raise MindshardError(f"{path}: expands to more than {_MOST_VALUES:,} values.")
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+
+
+def read_yaml(path: Path, kind: type[T]) -> T:
+    return checked(parse_yaml(path), kind, str(path))
+
+
+def checked(content: Any, kind: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(content, kind)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`")
+        raise MindshardError(f"{where}: {problem}.{_suggestion(problem, kind)}") from error
+
+
+def _suggestion(problem: str, kind: type) -> str:
+    wrong = re.search(r"(unknown field `|Invalid enum value ')(.*?)[`']", problem)
+    if not wrong:
+        return ""
+    wanted = "properties" if "field" in wrong[1] else "enum"
+    known = sorted(set(_words(msgspec.json.schema(kind), wanted)) - {wrong[2]})
+    close = difflib.get_close_matches(wrong[2].lower(), known, n=1)
+    return f" Did you mean `{close[0]}`?" if close else ""
+
+
+def _words(schema: Any, wanted: str) -> list[str]:
+    if isinstance(schema, list):
+        return [word for entry in schema for word in _words(entry, wanted)]
+    if not isinstance(schema, dict):
+        return []
+    return [*map(str, schema.get(wanted, ())), *_words(list(schema.values()), wanted)]

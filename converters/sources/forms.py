@@ -1,0 +1,175 @@
+"""Recognises a record by its fields and turns it into samples."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+from converters.core.conversation import Conversation, Document, Message, Sample
+from converters.core.errors import MalformedRecord
+from converters.core.recipe import Source
+from converters.sources.embedded_dialogue import split_dialogue
+from converters.sources.fields import (
+    as_list,
+    as_object,
+    as_text,
+    folded,
+    is_absent,
+    listed,
+    look_up,
+    wrong_kind,
+)
+from converters.sources.turns import TurnReader, read_tools
+
+Fields = dict[str, Any]
+Form = Callable[[Fields], Sample]
+
+_TURN_LISTS = ("conversations", "messages", "conversation")
+_PAIRS = (
+    ("instruction", "output"),
+    ("prompt", "completion"),
+    ("content", "summary"),
+    ("input", "target"),
+)
+# Beside anything else, `input` and `output` may be an Alpaca record with a misspelt instruction.
+_BARE_PAIR = {"input", "output", "id", "system", "history"}
+_MAYBE_ABSENT = {type(None), float}
+_HOW_TO_NAME = (
+    "Name the fields with --field question=NAME --field answer=NAME, "
+    "--field conversation=NAME, or --field text=NAME"
+)
+
+
+class RecordReader:
+    def __init__(self, source: Source, compat: bool = False) -> None:
+        self._turns = TurnReader(source, compat)
+        self._named: dict[str, str] = {
+            slot: name for slot, name in source.fields.items() if slot not in ("role", "content")
+        }
+        self._forms: dict[tuple[str, ...], Form] = {}
+
+    def check_header(self, names: list[str]) -> None:
+        """Raise unless a table with these columns holds records of a known form."""
+        self._form(self._renamed(folded(dict.fromkeys(names, ""))))
+
+    def entries(self, record: Any) -> list[Fields]:
+        """Most records hold one sample. BELLE's seed tasks hold one for each of `instances`."""
+        if not isinstance(record, dict):
+            if isinstance(record, MalformedRecord):
+                raise record
+            raise wrong_kind("record", record, "an object")
+        is_complete = _MAYBE_ABSENT.isdisjoint(map(type, record.values()))
+        if is_complete and tuple(record) in self._forms and not self._named:
+            return [record]  # these names are known to be folded already
+        fields = self._renamed(folded(record))
+        if "instances" not in fields or "instruction" not in fields or "output" in fields:
+            return [fields]
+        instances = as_list("instances", fields.pop("instances"))
+        return [fields | folded(as_object("instances", entry)) for entry in instances] or [fields]
+
+    def sample(self, fields: Fields) -> Sample:
+        names = tuple(fields)
+        if names not in self._forms:
+            if len(self._forms) > 1000:
+                self._forms.clear()
+            self._forms[names] = self._form(fields)
+        return self._forms[names](fields)
+
+    def _renamed(self, fields: Fields) -> Fields:
+        """Put each field that the user named under its slot's name."""
+        named = {slot: look_up(fields, name) for slot, name in self._named.items()}
+        kept = {name: value for name, value in fields.items() if name not in named}
+        return kept | {slot: value for slot, value in named.items() if not is_absent(value)}
+
+    def _form(self, names: Collection[str]) -> Form:
+        for slot in ("conversation", "question", "answer", "text"):
+            if slot in self._named and slot not in names:
+                raise MalformedRecord(
+                    f"field '{self._named[slot]}' is missing or null; found {listed(names)}. "
+                    f"Check --field {slot}=NAME"
+                )
+        if "conversation" in self._named:
+            return partial(self._from_turns, "conversation")
+        if "text" in self._named:
+            return _document
+        pairs = [*_PAIRS, *([("input", "output")] if set(names) <= _BARE_PAIR else [])]
+        if "question" in self._named or "answer" in self._named:
+            pairs = [
+                (
+                    "question" if "question" in self._named else question,
+                    "answer" if "answer" in self._named else answer,
+                )
+                for question, answer in (*_PAIRS, ("question", "answer"))
+            ]
+        elif turn_list := next((name for name in _TURN_LISTS if name in names), None):
+            return partial(self._from_turns, turn_list)
+        for question, answer in pairs:
+            if question in names and answer in names:
+                return partial(self._from_pair, question, answer)
+        if "instruction" in names and "instances" in names:
+            return partial(self._from_pair, "instruction", "output")
+        for question, answer in _PAIRS[:2]:
+            if question in names or answer in names:
+                raise MalformedRecord(
+                    f"field '{answer if question in names else question}' is missing or null; "
+                    f"found {listed(names)}. Add it. Or: {_HOW_TO_NAME}"
+                )
+        if "text" in names:
+            return _document
+        raise MalformedRecord(f"no known form has the fields {listed(names)}. {_HOW_TO_NAME}")
+
+    def _from_turns(self, field: str, fields: Fields) -> Conversation:
+        return _framed(fields, self._turns.read(self._named.get(field, field), fields[field]))
+
+    def _from_pair(self, question_field: str, answer_field: str, fields: Fields) -> Conversation:
+        question, answer = fields.get(question_field), fields.get(answer_field)
+        if question_field == "prompt" and isinstance(question, list):
+            prompt = self._turns.read("prompt", question)
+            for message in prompt:
+                message.trained = False
+            return _framed(fields, prompt + self._turns.read(answer_field, answer))
+
+        question = as_text(self._named.get(question_field, question_field), question)
+        answer = as_text(self._named.get(answer_field, answer_field), answer)
+        is_belle = question_field in ("instruction", "input")
+        turns = split_dialogue(question) if is_belle else None
+        if turns:
+            answer = answer.strip()
+        else:
+            turns = [Message("user", question)]
+        takes_input = question_field == "instruction" or "input" in self._named
+        context = as_text("input", fields.get("input"), "") if takes_input else ""
+        if context.strip():
+            last = turns[-1]
+            last.task = last.content, context
+            last.content = f"{last.content}\n{context}" if last.content else context
+        turns.append(Message("assistant", answer))
+        return _framed(fields, self._history(fields) + turns if "history" in fields else turns)
+
+    def _history(self, fields: Fields) -> list[Message]:
+        history = as_list("history", fields["history"], optional=True)
+        if history and isinstance(history[0], dict):
+            return self._turns.read("history", history)
+        messages = []
+        for number, pair in enumerate(history):
+            field = f"history[{number}]"
+            if not isinstance(pair, list | tuple) or len(pair) != 2:
+                raise wrong_kind(field, pair, "a list of one question and one answer")
+            messages.append(Message("user", as_text(field, pair[0])))
+            messages.append(Message("assistant", as_text(field, pair[1])))
+        return messages
+
+
+def _framed(fields: Fields, messages: list[Message]) -> Conversation:
+    """Add what a record may hold beside its turns: a system text and tool definitions."""
+    if "system" in fields:
+        system = as_text("system", fields["system"], "")
+        if system.strip() and messages[:1] != [Message("system", system)]:
+            messages.insert(0, Message("system", system))
+    if "tools" in fields or "functions" in fields:
+        field = "tools" if "tools" in fields else "functions"
+        return Conversation(messages, read_tools(field, fields[field]))
+    return Conversation(messages)
+
+
+def _document(fields: Fields) -> Document:
+    return Document(as_text("text", fields["text"]))

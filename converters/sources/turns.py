@@ -1,0 +1,152 @@
+"""Lists of turns: ShareGPT's `from`/`value` and OpenAI's `role`/`content`, with tool use."""
+
+import json
+from typing import Any
+
+from converters.core.conversation import Message, Role, ToolCall
+from converters.core.errors import MalformedRecord
+from converters.core.recipe import Source
+from converters.sources.fields import (
+    as_list,
+    as_object,
+    as_text,
+    brief,
+    fold,
+    folded,
+    listed,
+    unpacked,
+    wrong_kind,
+)
+
+_ROLE_NAMES: dict[Role, tuple[str, ...]] = {
+    "system": ("system", "developer"),
+    "user": ("user", "human"),
+    "assistant": ("assistant", "gpt"),
+    "tool": ("tool", "observation", "function", "function_response", "ipython"),
+}
+_CALL_ROLES = ("function_call", "tool_call")
+
+
+class TurnReader:
+    def __init__(self, source: Source, compat: bool) -> None:
+        self._roles = {name: role for role, names in _ROLE_NAMES.items() for name in names}
+        self._roles |= {fold(name): role for name, role in source.roles.items()}
+        named = {slot: fold(name) for slot, name in source.fields.items()}
+        self._role_keys = [named["role"]] if "role" in named else ["from", "role"]
+        self._text_keys = [named["content"]] if "content" in named else ["value", "content"]
+        self._compat = compat
+
+    def read(self, field: str, value: Any) -> list[Message]:
+        turns = value if type(value) is list else as_list(field, value)
+        if not self._compat:
+            # Nearly every turn is just a known role and its text.
+            roles = self._roles
+            for role_key, text_key in zip(self._role_keys, self._text_keys, strict=False):
+                try:
+                    plain = [
+                        Message(roles[turn[role_key]], turn[text_key])
+                        for turn in turns
+                        if len(turn) == 2 and type(turn[text_key]) is str
+                    ]
+                except (KeyError, TypeError, IndexError):
+                    continue
+                if len(plain) == len(turns):
+                    return plain
+        return [self._message(f"{field}[{number}]", turn) for number, turn in enumerate(turns)]
+
+    def _message(self, field: str, value: Any) -> Message:
+        if not isinstance(value, dict):
+            raise wrong_kind(field, value, "an object with a role and a text")
+        turn = folded(value)
+        role_key = next((key for key in self._role_keys if key in turn), None)
+        if role_key is None:
+            raise MalformedRecord(
+                f"field '{field}' has no '{self._role_keys[0]}', only {listed(turn)}. "
+                "Name a turn's fields with --field role=NAME --field content=NAME"
+            )
+        usual_key = self._text_keys[-1 if role_key == "role" else 0]
+        text_key = next((key for key in self._text_keys if key in turn), usual_key)
+        text_field, text = f"{field}.{text_key}", turn.get(text_key)
+        if self._compat:
+            is_question = turn[role_key] == "human"
+            return Message("user" if is_question else "assistant", as_text(text_field, text))
+
+        name = fold(turn[role_key])
+        if name in _CALL_ROLES and name not in self._roles:
+            calls = _calls(text_field, text)
+            return Message("assistant", "", _is_trained(field, turn), calls)
+        if name not in self._roles:
+            raise MalformedRecord(
+                f"field '{field}.{role_key}' holds the unknown role {brief(turn[role_key])}. "
+                f"Say what it means with --role NAME=user (or assistant, system, tool)"
+            )
+        return _full_message(field, turn, self._roles[name], text_field, text)
+
+
+def _full_message(field: str, turn: dict[str, Any], role: Role, key: str, text: Any) -> Message:
+    message = Message(role, "")
+    if isinstance(name := turn.get("name"), str):
+        message.name = name
+    if role == "assistant":
+        calls_key = "tool_calls" if turn.get("tool_calls") else "function_call"
+        message.tool_calls = _calls(f"{field}.{calls_key}", turn.get(calls_key))
+        message.reasoning = as_text(f"{field}.reasoning_content", turn.get("reasoning_content"), "")
+        message.trained = _is_trained(field, turn)
+    if role == "tool":
+        message.tool_call_id = str(turn["tool_call_id"]) if "tool_call_id" in turn else None
+        if text is not None and not isinstance(text, str) and not _is_parts(text):
+            text = json.dumps(text, ensure_ascii=False, default=str)
+    if isinstance(text, list):
+        message.content = "".join(_part(f"{key}[{n}]", part) for n, part in enumerate(text))
+    else:
+        message.content = as_text(key, text, "" if message.tool_calls else None)
+    return message
+
+
+def _is_parts(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(part, dict) and part.get("type") == "text" for part in value)
+    )
+
+
+def _part(field: str, part: Any) -> str:
+    if isinstance(part, str):
+        return part
+    part = as_object(field, part)
+    if part.get("type", "text") not in ("text", "input_text", "output_text"):
+        raise MalformedRecord(f"field '{field}' is of type {brief(part['type'])}. Use text parts")
+    return as_text(f"{field}.text", part.get("text"))
+
+
+def _is_trained(field: str, turn: dict[str, Any]) -> bool:
+    weight = turn.get("weight", 1)
+    if weight not in (0, 1):
+        raise MalformedRecord(f"field '{field}.weight' is {brief(weight)}. Make it 0 or 1")
+    return bool(weight)
+
+
+def _calls(field: str, value: Any) -> tuple[ToolCall, ...]:
+    value = unpacked(field, value)
+    if value is None:
+        return ()
+    calls = []
+    for entry in value if isinstance(value, list) else [value]:
+        outer = as_object(field, entry)
+        call = as_object(f"{field}.function", outer.get("function") or outer)
+        arguments = unpacked(f"{field}.arguments", call.get("arguments", call.get("parameters")))
+        calls.append(
+            ToolCall(
+                as_text(f"{field}.name", call.get("name")),
+                {} if arguments is None else as_object(f"{field}.arguments", arguments),
+                None if outer.get("id") is None else str(outer["id"]),
+            )
+        )
+    return tuple(calls)
+
+
+def read_tools(field: str, value: Any) -> list[dict[str, Any]] | None:
+    """Tool definitions in OpenAI's wrapping, which is what chat templates are written for."""
+    tools = [as_object(field, tool) for tool in as_list(field, value, optional=True)]
+    return [t if "function" in t else {"type": "function", "function": t} for t in tools] or None
