@@ -1,0 +1,105 @@
+"""Runs a chat template in Jinja's sandbox, with the environment that transformers gives it."""
+
+import json
+from datetime import datetime
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from converters.core.conversation import Conversation, Message
+from converters.core.errors import DroppedRecord, MindshardError
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+
+
+class _GenerationTag(Extension):
+    """Accepts `{% generation %}` and ignores it: answers are located the same way without."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[jinja2.nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `message.role`: the general route finds the key only after raising an AttributeError.
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Unlike Jinja's own filter, it leaves Chinese and HTML unescaped and keys in order."""
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+class JinjaRenderer:
+    def __init__(
+        self, name: str, sources: dict[str, str], variables: dict[str, Any], date: datetime
+    ) -> None:
+        sandbox = _Sandbox(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[_GenerationTag, "jinja2.ext.loopcontrols"],
+        )
+        sandbox.filters["tojson"] = _to_json
+        helpers = {"raise_exception": _refuse, "strftime_now": date.strftime}
+        self._variables = {**sandbox.globals, **helpers, **variables, "documents": None}
+        try:
+            self._plain = sandbox.from_string(
+                sources.get("default") or next(iter(sources.values()))
+            )
+            self._with_tools = sandbox.from_string(sources.get("tool_use", ""))
+        except jinja2.TemplateSyntaxError as error:
+            raise MindshardError(f"Template {name}, line {error.lineno}: {error}") from error
+        if "tool_use" not in sources:
+            self._with_tools = self._plain
+        self.arguments_as_text = False  # some templates paste a call's arguments in as they are
+        self.content_as_parts = False  # and some iterate over a list of typed parts
+
+    def render(self, conversation: Conversation, generation_prompt: bool = False) -> str:
+        template = self._with_tools if conversation.tools else self._plain
+        variables = self._variables | {
+            "messages": [self._as_dict(message) for message in conversation.messages],
+            "tools": conversation.tools,
+            "add_generation_prompt": generation_prompt,
+        }
+        try:
+            return "".join(template.root_render_func(template.new_context(variables, shared=True)))
+        except Exception as error:  # a template is a program, and can fail in any way
+            raise DroppedRecord("not_renderable", f"the template refuses it: {error}") from error
+
+    def _as_dict(self, message: Message) -> dict[str, Any]:
+        fields: dict[str, Any] = {"role": message.role, "content": message.content}
+        if self.content_as_parts:
+            fields["content"] = [{"type": "text", "text": message.content}]
+        if message.reasoning:
+            fields["reasoning_content"] = message.reasoning
+        if message.name is not None:
+            fields["name"] = message.name
+        if message.tool_call_id is not None:
+            fields["tool_call_id"] = message.tool_call_id
+        for call in message.tool_calls:
+            arguments = _to_json(call.arguments) if self.arguments_as_text else call.arguments
+            entry = {"type": "function", "function": {"name": call.name, "arguments": arguments}}
+            fields.setdefault("tool_calls", []).append(
+                entry if call.id is None else {"id": call.id} | entry
+            )
+        return fields

@@ -1,0 +1,135 @@
+"""Finds a model's tokenizer files and reads what its configuration says. Runs none of its code."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jiter
+
+from converters.core.data_files import data_folder
+from converters.core.errors import MindshardError
+from converters.core.extras import needs_extra
+
+_NATIVE_VOCABULARIES = ("tokenizer.model", "spiece.model", "*.tiktoken")
+_CONFIGURATION = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "generation_config.json",
+    "config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+)
+_VOCABULARIES = ("tokenizer.json", *_NATIVE_VOCABULARIES, "vocab.json")
+_PATTERNS = (*_VOCABULARIES, "merges.txt", *_CONFIGURATION)
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    name: str  # as the user gave it
+    files: dict[str, Path]
+    chosen: Path | None = None  # the vocabulary, when the user named a file
+
+    def json(self, name: str) -> dict[str, Any]:
+        if name not in self.files:
+            return {}
+        try:
+            content = jiter.from_json(self.files[name].read_text("utf-8-sig").encode())
+        except ValueError as error:
+            raise MindshardError(f"{self.files[name]}: is not valid JSON: {error}.") from error
+        if not isinstance(content, dict):
+            raise MindshardError(f"{self.files[name]}: holds no JSON object.")
+        return content
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.json("special_tokens_map.json") | self.json("tokenizer_config.json")
+
+    def vocabulary(self, prefer_native: bool) -> Path:
+        """A folder may hold the maker's own file and a tokenizer.json converted from it."""
+        order = (*_NATIVE_VOCABULARIES, *_VOCABULARIES) if prefer_native else _VOCABULARIES
+        return self.chosen or next(
+            path for pattern in order for name, path in self.files.items() if fnmatch(name, pattern)
+        )
+
+    def chat_templates(self) -> dict[str, str]:
+        """By name. Most models have just `default`, some also `tool_use`."""
+        if "chat_template.jinja" in self.files:
+            return {"default": read_template(self.files["chat_template.jinja"])}
+        found = self.config.get("chat_template") or self.json("chat_template.json").get(
+            "chat_template"
+        )
+        if isinstance(found, list):
+            return {entry["name"]: entry["template"] for entry in found}
+        return {"default": found} if found else {}
+
+    def token_text(self, kind: str) -> str | None:
+        token = self.config.get(f"{kind}_token")
+        return token.get("content") if isinstance(token, dict) else token
+
+    def configured_ids(self, kind: str) -> list[int]:
+        for name in ("generation_config.json", "config.json"):
+            found = self.json(name).get(f"{kind}_token_id")
+            ids = found if isinstance(found, list) else [found]
+            if ids := [token for token in ids if isinstance(token, int) and token >= 0]:
+                return ids
+        return []
+
+    def added_tokens(self) -> dict[int, dict[str, Any]]:
+        entries = self.config.get("added_tokens_decoder") or {}
+        return {int(token): entry for token, entry in entries.items()}
+
+
+def read_template(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeError as error:
+        raise MindshardError(f"{path}: is not UTF-8. Save it as UTF-8.") from error
+
+
+def find_model_files(name: str, base: Path) -> ModelFiles:
+    path = data_folder("tokenizers") / "demo" if name == "demo" else base / Path(name).expanduser()
+    if path.is_file():
+        # Only a file under its usual name is taken to belong with the configuration around it.
+        usual = any(fnmatch(path.name, pattern) for pattern in _VOCABULARIES)
+        beside = _files_in(path.parent, (*_CONFIGURATION, "merges.txt")) if usual else {}
+        if path.name in _CONFIGURATION:
+            raise MindshardError(f"{name}: is no vocabulary. Name the folder that holds it.")
+        return ModelFiles(name, beside | {path.name: path}, path)
+    folder = path if path.is_dir() else _download(name, base)
+    if not _files_in(folder, _VOCABULARIES):
+        raise MindshardError(
+            f"{name}: holds none of {', '.join(_VOCABULARIES)}. Name the vocabulary file itself."
+        )
+    return ModelFiles(name, _files_in(folder, _PATTERNS))
+
+
+def _files_in(folder: Path, patterns: tuple[str, ...]) -> dict[str, Path]:
+    found = (path for pattern in patterns for path in folder.glob(pattern))
+    return {path.name: path for path in sorted(found) if path.is_file()}
+
+
+def _download(name: str, base: Path) -> Path:
+    looks_local = name.endswith((".model", ".json", ".tiktoken")) or (
+        "/" in name and (base / name).parent.is_dir()
+    )
+    if looks_local or not _HUB_NAME.fullmatch(name):
+        raise MindshardError(
+            f"{name}: no such tokenizer. Name a model folder, a tokenizer.model, a tokenizer.json, "
+            "a model on the Hugging Face hub, or 'demo'."
+        )
+    with needs_extra("hf", f"{name} is no local file or folder, and loading it from the hub"):
+        from huggingface_hub import snapshot_download
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(_PATTERNS)))
+    except Exception as error:  # the hub's client passes on those of its HTTP library too
+        raise MindshardError(
+            f"{name}: is no local file or folder, and the Hugging Face hub did not supply it "
+            f"({type(error).__name__}). Check the name and your login, or name a downloaded folder."
+        ) from error

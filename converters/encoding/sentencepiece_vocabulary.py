@@ -1,0 +1,51 @@
+"""A SentencePiece `.model` file, encoded by SentencePiece itself."""
+
+from typing import Any
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor
+
+from converters.encoding.vocabulary import AddedToken, Ids, Lengths, Vocabulary, metaspace_piece
+
+
+class SentencePieceVocabulary(Vocabulary):
+    def __init__(self, model: bytes, configured: dict[int, dict[str, Any]]) -> None:
+        self._processor = processor = SentencePieceProcessor(model_proto=model)
+        self._own_size = processor.get_piece_size()
+        self.size = max([self._own_size, *(token + 1 for token in configured)])
+        ids = {
+            "bos": processor.bos_id(),
+            "eos": processor.eos_id(),
+            "pad": processor.pad_id(),
+            "unk": processor.unk_id(),
+        }
+        self.default_ids = {kind: token for kind, token in ids.items() if token >= 0}
+        self.adds_bos = "bos" in self.default_ids
+        # The API does not mark user-defined pieces, but the trainer puts them first, with score 0.
+        self.added = {}
+        for token in range(self._own_size):
+            if processor.get_score(token) != 0:
+                break
+            text, special = processor.id_to_piece(token), token in ids.values()
+            if special or processor.is_control(token) or text[0] + text[-1] in ("<>", "[]"):
+                if not processor.is_byte(token):
+                    self.added[text] = AddedToken(token, special or processor.is_control(token))
+        for token, entry in configured.items():
+            self.added[entry["content"]] = AddedToken(token, bool(entry.get("special")))
+        self._names = {added.id: text for text, added in self.added.items()}
+
+    def encode(self, texts: list[str]) -> tuple[Ids, Lengths]:
+        encoded = self._processor.encode(texts, return_type="numpy", num_threads=1) if texts else []
+        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        return np.frombuffer(b"".join(encoded), np.int32), lengths
+
+    def token_id(self, token: str) -> int | None:
+        if token in self.added:
+            return self.added[token].id
+        found: int = self._processor.piece_to_id(token)
+        return None if found == self._processor.unk_id() else found
+
+    def piece(self, token: int) -> bytes:
+        if token in self._names or token >= self._own_size:
+            return self._names.get(token, "").encode()
+        return metaspace_piece(self._processor.id_to_piece(token))

@@ -1,0 +1,162 @@
+"""Templates yield spans of text and of control ids. Here they become ids and labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.core.conversation import Conversation
+from converters.core.errors import MindshardError
+from converters.core.target import IGNORE
+from converters.encoding.vocabulary import Ids, Lengths, Vocabulary
+
+
+class Span(msgspec.Struct, gc=False):
+    """Text that is encoded as one string or, with `text` None, one control id."""
+
+    text: str | None
+    trained: bool = False
+    header: int = 0  # characters at the start of trained text that are not trained
+    continues: bool = False  # part of a rendering, after a control token
+    token: int = 0
+    label: int | None = None  # stands in for the label that `trained` would give
+
+
+def control(token: int, trained: bool = False, label: int | None = None) -> Span:
+    return Span(None, trained, token=token, label=label)
+
+
+class Template(Protocol):
+    markers: set[int]  # control ids of its own, beyond the tokenizer's special tokens
+    warnings: list[str]
+
+    def render(self, conversation: Conversation, notes: list[str]) -> list[Span]:
+        """Raises DroppedRecord if it has no form for it; adds to `notes` what it leaves out."""
+
+
+@dataclass
+class Examples:
+    """Unpadded samples end to end. `labels[t]` belongs to `ids[t]`: nothing is shifted."""
+
+    ids: Ids
+    labels: Ids
+    lengths: Lengths
+
+    @property
+    def starts(self) -> Lengths:
+        return self.lengths.cumsum() - self.lengths
+
+    def count_in_each(self, flags: NDArray[np.bool_]) -> Lengths:
+        return np.diff(np.flatnonzero(flags).searchsorted(self.lengths.cumsum()), prepend=0)
+
+    def windows(self, skips: Lengths, lengths: Lengths) -> "Examples":
+        """`lengths` tokens of each sample, after its first `skips`."""
+        if np.array_equal(lengths, self.lengths):
+            return self
+        runs = np.column_stack([skips, lengths, self.lengths - skips - lengths])
+        keep = np.tile([False, True, False], len(lengths)).repeat(runs.ravel())
+        return Examples(self.ids[keep], self.labels[keep], lengths)
+
+
+class SpanEncoder:
+    def __init__(self, vocabulary: Vocabulary, controls: Iterable[int]) -> None:
+        self._vocabulary = vocabulary
+        self._controls = np.array(sorted(controls), np.int32)
+        self._is_control = np.zeros(vocabulary.size, np.bool_)
+        self._is_control[self._controls] = True
+
+    def encode(self, samples: list[list[Span]], train_everything: bool = False) -> Examples:
+        spans = list(chain.from_iterable(samples))
+        is_text = np.array([span.text is not None for span in spans], np.bool_)
+        text_ids, text_lengths = self._encode_texts([s for s in spans if s.text is not None])
+        lengths = np.ones(len(spans), np.int64)
+        lengths[is_text] = text_lengths
+        bounds = np.concatenate([[0], lengths.cumsum()])
+
+        ids = np.empty(bounds[-1], np.int32)
+        ids[is_text.repeat(lengths)] = text_ids
+        ids[bounds[:-1][~is_text]] = [span.token for span in spans if span.text is None]
+
+        trained = np.array([span.trained for span in spans], np.bool_) | train_everything
+        labels = np.where(trained.repeat(lengths), ids, np.int32(IGNORE))
+        relabelled = [number for number, span in enumerate(spans) if span.label is not None]
+        labels[bounds[relabelled]] = [spans[number].label for number in relabelled]
+        if not train_everything:
+            self._mask_headers(spans, bounds, ids, labels)
+
+        span_bounds = np.cumsum([0, *map(len, samples)])
+        return Examples(ids, labels, np.diff(bounds[span_bounds]))
+
+    def _encode_texts(self, spans: list[Span]) -> tuple[Ids, Lengths]:
+        vocabulary = self._vocabulary
+        first = [span.text or "" for span in spans if not span.continues]
+        if len(first) == len(spans):
+            return self._spell_out_controls(*vocabulary.encode(first))
+        continues = np.array([span.continues for span in spans], np.bool_)
+        later = [span.text or "" for span in spans if span.continues]
+        (first_ids, first_lengths), (later_ids, later_lengths) = (
+            vocabulary.encode(first),
+            vocabulary.encode_after_control(later),
+        )
+        lengths = np.empty(len(spans), np.int64)
+        lengths[~continues], lengths[continues] = first_lengths, later_lengths
+        ids, is_later = np.empty(lengths.sum(), np.int32), continues.repeat(lengths)
+        ids[~is_later], ids[is_later] = first_ids, later_ids
+        return self._spell_out_controls(ids, lengths)
+
+    def _spell_out_controls(self, ids: Ids, lengths: Lengths) -> tuple[Ids, Lengths]:
+        """Some vocabularies match control strings in any text. Put ordinary tokens in their place."""
+        places = np.flatnonzero(self._is_control.take(ids))
+        if not len(places):
+            return ids, lengths
+        spellings = {token: self._spelling(token) for token in set(ids[places].tolist())}
+        pieces, start = [], 0
+        for place in places:
+            pieces += [ids[start:place], spellings[ids[place]]]
+            start = place + 1
+        growth = [len(spellings[token]) - 1 for token in ids[places].tolist()]
+        np.add.at(lengths, lengths.cumsum().searchsorted(places, "right"), growth)
+        return np.concatenate([*pieces, ids[start:]]), lengths
+
+    def _spelling(self, token: int) -> Ids:
+        """Two halves, each after a newline that soaks up any space the vocabulary puts first."""
+        text = self._vocabulary.piece(token).decode(errors="replace")
+        ids, (lead, head, _) = self._vocabulary.encode(["\n", f"\n{text[:1]}", f"\n{text[1:]}"])
+        spelling = np.concatenate([ids[2 * lead : lead + head], ids[2 * lead + head :]])
+        if self._is_control[spelling].any():
+            raise MindshardError(f"A message holds {text!r}, which this vocabulary cannot spell.")
+        return spelling
+
+    def _mask_headers(self, spans: list[Span], bounds: Lengths, ids: Ids, labels: Ids) -> None:
+        """Untrain the tokens that lie wholly in a header. One that straddles stays trained."""
+        headed = [
+            (number, ((span.text or "")[: span.header], span.continues))
+            for number, span in enumerate(spans)
+            if span.header
+        ]
+        if not headed:
+            return
+        headers = list(dict.fromkeys(header for _, header in headed))
+        flat, lengths = self._encode_texts([Span(text, continues=flag) for text, flag in headers])
+        pieces = np.split(flat, lengths.cumsum()[:-1])
+        alone = {header: tokens.tolist() for header, tokens in zip(headers, pieces, strict=True)}
+        edges = bounds.tolist()
+        for number, header in headed:
+            start, end, expected = edges[number], edges[number + 1], alone[header]
+            count = len(expected)
+            if ids[start : min(start + count, end)].tolist() != expected:
+                count = self._count_within(expected, ids[start:end])
+            labels[start : start + count] = IGNORE
+
+    def _count_within(self, header: list[int], tokens: Ids) -> int:
+        piece = self._vocabulary.piece
+        rest = b"".join(map(piece, header))
+        for count, token in enumerate(tokens):
+            if not rest.startswith(text := piece(int(token))):
+                return count
+            rest = rest[len(text) :]
+        return len(tokens)

@@ -1,0 +1,12 @@
+# Baichuan2's fine-tune.py, and MindFormers' belle_preprocess.py:
+#   195 question 196 answer 195 question 196 answer </s>
+# No EOS stands between turns. Instead the label of each 195 is EOS, which after the shift teaches
+# the answer before it to stop.
+tokenizer_classes: [BaichuanTokenizer]
+markers: {user: 195, assistant: 196}
+user: "{user}{text}"
+answer_header: "{assistant}"
+answer: "{text}"
+end: "{eos}"
+stop_label: eos
+label_every_question: true
