@@ -1,0 +1,1 @@
+"""Encode, plan, write, publish."""
