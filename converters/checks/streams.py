@@ -1,0 +1,146 @@
+"""The same data from each framework's own reader, as NumPy arrays."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from converters.core.errors import MindshardError
+from converters.readers.sampler import RankRule
+from converters.readers.shards import Shards
+
+Framework = Literal["mindspore", "torch"]
+Arrays = dict[str, Any]
+
+_BLOCK_RULE_SWITCH = "MS_DEV_MINDRECORD_SHARD_BY_BLOCK"
+
+
+class Order(msgspec.Struct, frozen=True):
+    """A shuffled training job, as far as its batches go."""
+
+    seed: int
+    world_size: int | None
+    epochs: int
+    batch_size: int
+    rank_rule: RankRule
+
+    def places(self) -> list[tuple[int, int]]:
+        """Every rank and epoch, in the order in which they are compared."""
+        return [
+            (rank, epoch) for rank in range(self.world_size or 1) for epoch in range(self.epochs)
+        ]
+
+
+def installed_frameworks() -> list[Framework]:
+    names: list[Framework] = ["mindspore", "torch"]
+    return [name for name in names if find_spec(name)]
+
+
+def rows(framework: Framework, shards: Shards) -> Iterator[Arrays]:
+    if framework == "torch":
+        from converters.readers.pytorch import ShardDataset
+
+        dataset = ShardDataset(shards)
+        return (_from_torch(dataset[number]) for number in range(len(dataset)))
+    from converters.readers.mindspore import mind_dataset
+
+    stream = mind_dataset(shards, shuffle=False).create_dict_iterator(1, output_numpy=True)
+    return (_from_mindspore(shards, row) for row in stream)
+
+
+def epochs(framework: Framework, shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:
+    """The batches of each of `order.places()`. Use one up before taking the next."""
+    if framework == "torch":
+        return _torch_epochs(shards, order)
+    return _mindspore_epochs(shards, order)
+
+
+def _torch_epochs(shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:
+    from converters.readers.pytorch import make_loader
+
+    for rank, epoch in order.places():
+        loader = make_loader(
+            shards,
+            order.batch_size,
+            shuffle=True,
+            seed=order.seed,
+            rank=rank,
+            world_size=order.world_size,
+            epoch=epoch,
+            drop_last=False,
+            rank_rule=order.rank_rule,
+        )
+        yield map(_from_torch, loader)
+
+
+def _mindspore_epochs(shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:
+    """MindSpore shuffles and splits by itself here: our sampler has no part in it."""
+    from converters.readers.mindspore import mind_dataset
+
+    for rank in range(order.world_size or 1):
+        with _mindspore_settings(order):
+            split = {"num_shards": order.world_size, "shard_id": rank} if order.world_size else {}
+            dataset = mind_dataset(shards, 0, shuffle=True, **split).batch(order.batch_size)
+            stream = dataset.create_dict_iterator(order.epochs, output_numpy=True)
+            for _ in range(order.epochs):
+                yield (_from_mindspore(shards, batch) for batch in stream)
+
+
+def native_rank_rule() -> RankRule:
+    """The rule that the MindSpore installed here follows by itself; without one, today's."""
+    if os.environ.get(_BLOCK_RULE_SWITCH) in ("True", "true"):
+        return "block"
+    return "block" if find_spec("mindspore") and _predates_stride() else "stride"
+
+
+def _predates_stride() -> bool:
+    import mindspore
+
+    return [int(part) for part in mindspore.__version__.split(".")[:2]] < [2, 6]
+
+
+@contextmanager
+def _mindspore_settings(order: Order) -> Iterator[None]:
+    from mindspore.dataset import config
+
+    if order.rank_rule == "stride" and (order.world_size or 1) > 1 and _predates_stride():
+        raise MindshardError("MindSpore before 2.6 splits ranks by block. Pass --rank-rule block.")
+    seed, switch = config.get_seed(), os.environ.get(_BLOCK_RULE_SWITCH)
+    config.set_seed(order.seed)
+    os.environ[_BLOCK_RULE_SWITCH] = str(order.rank_rule == "block")
+    try:
+        yield
+    finally:
+        config.set_seed(seed)
+        del os.environ[_BLOCK_RULE_SWITCH]
+        if switch is not None:
+            os.environ[_BLOCK_RULE_SWITCH] = switch
+
+
+def _from_torch(values: dict[str, Any]) -> Arrays:
+    return {name: _comparable(value) for name, value in values.items()}
+
+
+def _comparable(value: Any) -> Any:
+    """Text and bytes as their bytes, those of a batch end to end."""
+    if isinstance(value, list):
+        return np.concatenate([_comparable(entry) for entry in value])
+    if isinstance(value, str):
+        value = value.encode()
+    return np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
+
+
+def _from_mindspore(shards: Shards, values: Arrays) -> Arrays:
+    arrays = {}
+    for name, value in values.items():
+        kind = shards.schema.columns[name].type
+        if kind == "string":
+            value = value.tolist()
+        elif kind == "bytes":
+            value = value.tobytes()
+        arrays[name] = _comparable(value)
+    return arrays

@@ -1,0 +1,57 @@
+"""What all commands share: `-` or `_` in options, messages instead of tracebacks, exit statuses."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from converters.core.errors import MindshardError
+from converters.core.printable import printable
+
+FAULT_FOUND, BAD_INPUT, INTERRUPTED = 1, 2, 130
+HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+def say(message: str = "") -> None:
+    """To stderr. Messages quote users' text, which must not drive the terminal."""
+    click.echo(printable(message), err=True)
+
+
+def show(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def show_json(result: Any) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(result)))
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        settings = HELP_SETTINGS | {
+            "token_normalize_func": lambda name: name.replace("_", "-"),
+            "show_default": True,
+        }
+        super().__init__(*args, **kwargs | {"context_settings": settings})
+
+    def invoke(self, context: click.Context) -> Any:
+        # We use no BLAS, and its idle threads, one per core, would rule out forking workers.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+        try:
+            return super().invoke(context)
+        except MindshardError as error:
+            say(f"Error: {error}")
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            say(
+                f"Error: {where}{error.strerror or error}. Put that right and run the command again."
+            )
+        except KeyboardInterrupt:
+            say("\nInterrupted.")
+            sys.exit(INTERRUPTED)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,126 @@
+"""`mindshard parity`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from converters.cli import options
+from converters.cli.command import FAULT_FOUND, Command, say, show_json
+
+if TYPE_CHECKING:
+    from converters.checks.parity import Parity
+    from converters.checks.streams import Order
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("parity", cls=Command)
+@click.argument("path")
+@options.split
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    metavar="N",
+    help="Also compare shuffled batches, for the `seed` of your YAML.",
+)
+@click.option(
+    "--world-size",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Data-parallel ranks; 1 for MindFormers on one card.  [default: unsharded]",
+)
+@click.option("--epochs", type=click.IntRange(1), metavar="N", help="[default: 1]")
+@click.option("--batch-size", type=click.IntRange(1), metavar="N", help="Per rank.  [default: 1]")
+@click.option(
+    "--rank-rule",
+    type=options.choice("stride", "block"),
+    help="block is MindSpore's before 2.6.  [default: that of the installed MindSpore]",
+)
+@click.option("--write-digest", type=_FILE, help="Save one framework's view, for another host.")
+@click.option("--check-digest", type=_FILE, help="Compare with a saved view, and its settings.")
+@click.option(
+    "--framework",
+    type=options.choice("mindspore", "torch"),
+    help="Reads for a digest.  [default: the installed one; to check, the other one]",
+)
+@options.as_json
+def parity_command(
+    path: str,
+    split: str,
+    write_digest: Path | None,
+    check_digest: Path | None,
+    framework: Any,
+    as_json: bool,
+    **job: Any,
+) -> None:
+    """Prove that MindSpore's MindDataset and the PyTorch reader give the same values.
+
+    PATH is an output folder, a split's folder or a shard. Exits 1 at the first difference.
+    """
+    from converters.checks.parity import check_parity
+
+    order = _order(job)
+    if check_digest and (order or write_digest):
+        raise click.UsageError("--check-digest takes its settings from the file. Pass it alone.")
+    if write_digest or check_digest:
+        result = _with_digest(path, split, order, framework, write_digest, check_digest)
+    else:
+        result = check_parity(path, split, order)
+    if as_json:
+        show_json(result)
+    batches = f" and {result.batches:,} shuffled batches" if result.batches else ""
+    amount = f"{result.rows:,} rows{batches} ({', '.join(result.columns)})"
+    if result.difference:
+        say(f"Parity FAILS at {result.difference}")
+        sys.exit(FAULT_FOUND)
+    elif write_digest:
+        say(f"Wrote the digest of {amount}. On the other host, pass it to --check-digest.")
+    else:
+        say(f"Parity holds: MindSpore and PyTorch read the same {amount}.")
+
+
+def _order(job: dict[str, Any]) -> "Order | None":
+    from converters.checks.streams import Order, native_rank_rule
+
+    if all(value is None for value in job.values()):
+        return None
+    return Order(
+        job["seed"] or 0,
+        job["world_size"],
+        job["epochs"] or 1,
+        job["batch_size"] or 1,
+        job["rank_rule"] or native_rank_rule(),
+    )
+
+
+def _with_digest(
+    path: str,
+    split: str,
+    order: "Order | None",
+    framework: Any,
+    write: Path | None,
+    check: Path | None,
+) -> "Parity":
+    import msgspec
+
+    from converters.checks import digest
+    from converters.checks.parity import Parity
+    from converters.checks.streams import installed_frameworks
+    from converters.core.errors import MindshardError
+    from converters.readers import open_shards
+
+    shards = open_shards(path, split)
+    if write:
+        taken = digest.take_digest(
+            shards, framework or [*installed_frameworks(), "torch"][0], order
+        )
+        write.write_bytes(msgspec.json.encode(taken) + b"\n")
+        return Parity(taken.rows.count, sum(e.count for e in taken.epochs), taken.columns, None)
+    assert check
+    saved = digest.read_digest(check)
+    other: Any = "torch" if saved.framework == "mindspore" else "mindspore"
+    if framework == saved.framework:
+        raise MindshardError(f"{check} was written with {framework}. Parity needs {other} here.")
+    return digest.compare_digests(saved, digest.take_digest(shards, other, saved.order))

@@ -1,0 +1,79 @@
+"""From a PATH to the data files of one split, and their manifest if they have one."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from converters.core.errors import MindshardError
+from converters.core.manifest import MANIFEST, SPLITS, Output, is_manifest, read_output
+from converters.mindrecord.discovery import shards_in
+from converters.mindrecord.reader import members_of
+
+PathName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Located:
+    paths: list[Path]
+    output: Output | None
+    split: str
+
+
+def locate(path: PathName, split: str = "train") -> Located:
+    """`path` is an output folder, a split's folder, or any one shard of a set."""
+    path = Path(path).expanduser()
+    manifest = find_manifest(path)
+    if manifest is None:
+        return Located(_foreign_paths(path, split), None, split)
+    output = read_output(manifest)
+    splits, whole = output.manifest.splits, Path(os.path.abspath(path))
+    for name, entry in splits.items():
+        paths = [output.folder / shard for shard in entry.shards]
+        if whole in paths or (whole == paths[0].parent != output.folder):
+            if split not in ("train", name):
+                raise MindshardError(f"{path} belongs to the split {name!r}, not {split!r}.")
+            return Located(paths, output, name)
+    if path.is_file() and whole != manifest:  # a stranger among ours
+        return Located(members_of(path), None, split)
+    if split not in splits:
+        raise MindshardError(f"{path} has no split {split!r}. It has: {', '.join(splits)}.")
+    return Located([output.folder / shard for shard in splits[split].shards], output, split)
+
+
+def find_manifest(path: Path) -> Path | None:
+    path = Path(os.path.abspath(path))
+    if path.is_dir():
+        candidates = [path / MANIFEST, *([path.parent / MANIFEST] if path.name in SPLITS else [])]
+        flat = list(path.glob(f"*.{MANIFEST}"))
+        if len(flat) == 1:
+            prefix = flat[0].name.removesuffix(f".{MANIFEST}")
+            if all(shard.name.startswith(prefix) for shard in shards_in(path)):
+                candidates += flat
+    else:
+        digits = len(path.name) - len(path.name.rstrip("0123456789"))
+        stems = [path.name[: len(path.name) - count] for count in range(digits + 1)]
+        stems = stems if path.exists() else stems[:1]
+        candidates = [path.with_name(f"{stem}.{MANIFEST}") for stem in stems]
+        if path.name.endswith(MANIFEST):
+            candidates.append(path)
+        if path.parent.name in SPLITS and path.exists():
+            candidates.append(path.parent.parent / MANIFEST)
+    return next(filter(is_manifest, candidates), None)
+
+
+def _foreign_paths(path: Path, split: str) -> list[Path]:
+    if path.is_file():
+        return members_of(path)
+    if not path.is_dir():
+        raise MindshardError(f"{path}: no such file or folder.")
+    if (path / split).is_dir():
+        path = path / split
+    elif split not in ("train", path.name):
+        raise MindshardError(f"{path} has no split {split!r}.")
+    paths: dict[Path, None] = {}
+    for shard in shards_in(path):
+        if shard not in paths:
+            paths |= dict.fromkeys(members_of(shard))
+    if not paths:
+        raise MindshardError(f"{path}: holds no MindRecord files.")
+    return list(paths)

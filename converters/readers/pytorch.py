@@ -1,0 +1,162 @@
+"""Shards as PyTorch tensors. Nothing here imports MindSpore."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from converters.core.errors import MindshardError
+from converters.core.extras import needs_extra
+from converters.readers.locate import PathName
+from converters.readers.sampler import RankRule, ShardSampler
+from converters.readers.shards import Shards, open_shards
+from converters.readers.views import Batch, View, Viewer
+
+with needs_extra("torch", "The PyTorch reader"):
+    import torch
+    from torch.utils.data import DataLoader, Dataset, default_collate
+
+    from converters.readers.isolation import Attention, as_one_row, block_mask
+
+__all__ = ["ShardDataset", "make_loader"]
+
+
+class ShardDataset(Dataset[Batch]):
+    """Rows as dicts of tensors, integers as int64. Safe in forked and spawned workers.
+
+    `view="stored"` gives the columns as they are. `view="transformers"` gives what `model(**batch)`
+    and `Trainer` take, with the same trained positions as in MindFormers; for packed rows,
+    `attn_implementation` names the model's, so that samples are kept apart in the way it needs.
+    """
+
+    def __init__(
+        self,
+        path: PathName | Shards,
+        split: str = "train",
+        view: View = "stored",
+        *,
+        attn_implementation: Attention = "eager",
+        trim: bool = False,
+        pad_to_multiple_of: int | None = None,
+    ) -> None:
+        if attn_implementation not in get_args(Attention):
+            raise MindshardError(f"attn_implementation is one of {get_args(Attention)}.")
+        self._shards = path if isinstance(path, Shards) else open_shards(path, split)
+        self._viewer = Viewer(self._shards, view, trim, pad_to_multiple_of)
+        self._attention = attn_implementation
+        self._flattens = self._viewer.isolates_samples and attn_implementation.startswith("flash")
+
+    def __len__(self) -> int:
+        return len(self._shards)
+
+    def __getitem__(self, row: int) -> Batch:
+        return ShardDataset.__getitems__(self, [row])[0]  # type: ignore[no-any-return]
+
+    def __getitems__(self, rows: Sequence[int]) -> Any:
+        """DataLoader's batched fetch: decoded together, handed out as a list of rows."""
+        batch = self._stacked(rows)
+        return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+
+    def collate(self, rows: list[Batch]) -> Batch:
+        """For `Trainer(data_collator=...)`. Only packed rows under FlashAttention need it."""
+        return self._finished(default_collate(rows))
+
+    def _stacked(self, rows: Sequence[int]) -> Batch:
+        batch = {
+            name: torch.from_numpy(values) if isinstance(values, np.ndarray) else values
+            for name, values in self._viewer.batch(rows).items()
+        }
+        if self._viewer.isolates_samples and not self._flattens:
+            batch["attention_mask"] = block_mask(batch["position_ids"], self._attention)
+        return batch
+
+    def _finished(self, batch: Batch) -> Batch:
+        return as_one_row(batch) if self._flattens else batch
+
+
+class _WholeBatches(ShardDataset):
+    """Spares the loader from taking a batch apart only to stack it again."""
+
+    def __getitems__(self, rows: Sequence[int]) -> Any:
+        return self._finished(self._stacked(rows))
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+class _Loader(DataLoader[Batch]):
+    sampler: ShardSampler
+
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        sampler = self.sampler
+        if not isinstance(sampler, ShardSampler):  # a trainer has put in its own
+            yield from super().__iter__()
+            return
+        sampler.delivered = position = sampler.start
+        for batch in super().__iter__():
+            sampler.delivered = position = position + sampler.batch_size
+            yield batch
+
+    def set_epoch(self, epoch: int) -> None:
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.sampler.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.sampler.load_state_dict(state)
+
+
+def make_loader(
+    path: PathName | Shards,
+    batch_size: int,
+    *,
+    shuffle: bool = False,
+    seed: int = 0,
+    rank: int | None = None,
+    world_size: int | None = None,
+    epoch: int = 0,
+    start_step: int = 0,
+    drop_last: bool = True,
+    rank_rule: RankRule = "stride",
+    split: str = "train",
+    view: View = "stored",
+    attn_implementation: Attention = "eager",
+    trim: bool = False,
+    pad_to_multiple_of: int | None = None,
+    **loader_options: Any,
+) -> _Loader:
+    """A `DataLoader` that yields the batches of MindSpore's `MindDataset` with the same settings.
+
+    It has `set_epoch`, `state_dict` and `load_state_dict`. See `ShardSampler` for the order and
+    `ShardDataset` for views. `loader_options`, such as `num_workers`, go to `DataLoader`.
+    """
+    collate = loader_options.pop("collate_fn", None)
+    dataset = (ShardDataset if collate else _WholeBatches)(
+        path,
+        split,
+        view,
+        attn_implementation=attn_implementation,
+        trim=trim,
+        pad_to_multiple_of=pad_to_multiple_of,
+    )
+    sampler = ShardSampler(
+        dataset,
+        batch_size,
+        shuffle=shuffle,
+        seed=seed,
+        rank=rank,
+        world_size=world_size,
+        epoch=epoch,
+        start_step=start_step,
+        rank_rule=rank_rule,
+    )
+    return _Loader(
+        dataset,
+        batch_size,
+        sampler=sampler,
+        drop_last=drop_last,
+        collate_fn=collate or _unchanged,
+        **loader_options,
+    )
