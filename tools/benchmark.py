@@ -1,0 +1,203 @@
+"""Measures mindshard against its rivals, as whole processes in one run, and prints the ratios.
+
+    python tools/benchmark.py --assets FOLDER [--only convert,read,...] [--repeats 3]
+
+FOLDER holds `corpora/` (real sentences), `tokenizers/baichuan2` and `tokenizers/qwen2.5`.
+Sides take turns, and the median of each is used. Run nothing else meanwhile.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CONVERSATIONS = 100_000
+
+Command = list[object]
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float  # peak resident memory of its largest process
+    reported: float  # what the side printed last: the seconds of its core work alone
+
+
+class Bench:
+    def __init__(self, assets: Path, work: Path, repeats: int) -> None:
+        self.assets, self.work, self.repeats = assets, work, repeats
+        self.baichuan = assets / "tokenizers/baichuan2/tokenizer.model"
+        self.qwen = assets / "tokenizers/qwen2.5"
+
+    def run(self, command: Command) -> Run:
+        log = self.work / "log"
+        os.sync()  # so that no side pays for another's writes
+        with log.open("wb") as errors, tempfile.TemporaryFile() as printed:
+            start = time.perf_counter()
+            arguments = [sys.executable, "-m", *map(str, command)]
+            process = subprocess.Popen(arguments, cwd=ROOT, stdout=printed, stderr=errors)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            printed.seek(0)
+            last = printed.read().split()[-1:]
+        if status:
+            sys.exit(f"{command} failed:\n{log.read_text()[-2000:]}")
+        return Run(seconds, usage.ru_maxrss / 1024, float(last[0]) if last else seconds)
+
+    def race(self, **sides: Command) -> dict[str, Run]:
+        """A side may write to the folder of its own name, which is emptied before each run."""
+        runs: dict[str, list[Run]] = {name: [] for name in sides}
+        for _ in range(self.repeats):
+            for name, command in sides.items():
+                shutil.rmtree(self.work / name, ignore_errors=True)
+                runs[name].append(self.run(command))
+        return {
+            name: Run(
+                statistics.median(run.seconds for run in done),
+                max(run.megabytes for run in done),
+                statistics.median(run.reported for run in done),
+            )
+            for name, done in runs.items()
+        }
+
+    def corpus(self, count: int = CONVERSATIONS, suffix: str = ".jsonl") -> Path:
+        path = self.work / f"corpus-{count}{suffix}"
+        if not path.exists():
+            self.run(["tools.benchmark_corpus", self.assets / "corpora", path, count])
+        return path
+
+    def convert(self, name: str, corpus: Path, length: int, *options: object) -> Command:
+        tokenizer = options or ("--tokenizer", self.baichuan, "--template", "baichuan2")
+        output = ["--output", self.work / name, "--seq-length", length]
+        return ["converters", "convert", corpus, *output, *tokenizer]
+
+    def prepared(self, kind: str, *arguments: object) -> Path:
+        """Texts that a rival loads ready-made, so that it does nothing but encode."""
+        path = self.work / f"{kind}.pickle"
+        if not path.exists():
+            self.run(side(f"prepare_{kind}", self.corpus(), path, *arguments))
+        return path
+
+
+def side(name: str, *arguments: object) -> Command:
+    return ["tools.benchmark_sides", name, *arguments]
+
+
+def report(title: str, first: float, second: float, unit: str = "s") -> None:
+    print(
+        f"| {title} | {first:,.1f} {unit} | {second:,.1f} {unit} | {first / second:.2f} |",
+        flush=True,
+    )
+
+
+def used_megabytes(folder: Path) -> float:
+    return sum(path.stat().st_blocks for path in folder.rglob("*.mindrecord")) * 512 / 1e6
+
+
+def against_sentencepiece(bench: Bench) -> None:
+    runs = bench.race(
+        lines=bench.convert("lines", bench.corpus(), 512),
+        array=bench.convert("array", bench.corpus(suffix=".json"), 512),
+        alone=side("sentencepiece", bench.prepared("messages"), bench.baichuan),
+    )
+    alone = runs["alone"]
+    report("JSON Lines at 512 / SentencePiece alone", runs["lines"].seconds, alone.seconds)
+    report("Indented array at 512 / SentencePiece alone", runs["array"].seconds, alone.seconds)
+    report("JSON Lines at 512 / just the encode call", runs["lines"].seconds, alone.reported)
+
+
+def against_datasets(bench: Bench) -> None:
+    for length in (512, 4096):
+        corpus, rival = bench.corpus(), bench.work / "rival"
+        runs = bench.race(
+            ours=bench.convert("ours", corpus, length),
+            rival=side("datasets_map", corpus, bench.baichuan, rival, length),
+        )
+        ours, theirs = runs["ours"], runs["rival"]
+        bench.run(side("assert_same_rows", bench.work / "ours", rival / "rival.mindrecord"))
+        report(f"datasets.map and FileWriter / ours, at {length}", theirs.seconds, ours.seconds)
+        report(f"Peak memory at {length}, ours / theirs", ours.megabytes, theirs.megabytes, "MB")
+        sizes = used_megabytes(bench.work / "ours"), used_megabytes(rival)
+        report(f"Data files at {length}, ours / FileWriter's", *sizes, "MB")
+
+
+def reading(bench: Bench) -> None:
+    for length in (512, 4096):
+        for writer in ("builtin", "mindspore"):
+            shards = bench.work / "shards"
+            shutil.rmtree(shards, ignore_errors=True)
+            bench.run([*bench.convert("shards", bench.corpus(), length), "--writer", writer])
+            runs = bench.race(
+                ours=side("read_torch", shards), theirs=side("read_mindspore", shards)
+            )
+            ours, theirs = (CONVERSATIONS / runs[name].reported / 1000 for name in runs)
+            whose = "our" if writer == "builtin" else "FileWriter's"
+            report(
+                f"Reading {whose} shards at {length}, ours / MindDataset", ours, theirs, "k rows/s"
+            )
+
+
+def against_tokenizers(bench: Bench) -> None:
+    options = "--tokenizer", bench.qwen, "--target", "shifted"
+    runs = bench.race(
+        ours=bench.convert("ours", bench.corpus(), 4096, *options),
+        alone=side("tokenizers", bench.prepared("rendered", bench.qwen), bench.qwen),
+    )
+    ours, alone = runs["ours"], runs["alone"]
+    report("Qwen2.5, shifted at 4096 / just the encode calls", ours.seconds, alone.reported)
+    report("Peak memory of that, ours / tokenizers", ours.megabytes, alone.megabytes, "MB")
+
+
+def scaling(bench: Bench) -> None:
+    runs = bench.race(
+        large=bench.convert("large", bench.corpus(10 * CONVERSATIONS), 512),
+        small=bench.convert("small", bench.corpus(), 512),
+        plan=side("plan", bench.work / "small", 35 * CONVERSATIONS),
+    )
+    large, small = runs["large"], runs["small"]
+    report("A million conversations / 100,000", large.seconds, small.seconds)
+    report("Peak memory of those", large.megabytes, small.megabytes, "MB")
+    encoding = bench.run(side("sentencepiece", bench.prepared("messages"), bench.baichuan)).reported
+    report("Packing 3.5 million / 35 encode calls", runs["plan"].reported, 35 * encoding)
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "sentencepiece": against_sentencepiece,
+    "datasets": against_datasets,
+    "read": reading,
+    "qwen": against_tokenizers,
+    "scale": scaling,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    assets = os.environ.get("MINDSHARD_ASSETS")
+    parser.add_argument("--assets", type=Path, default=assets, required=not assets)
+    parser.add_argument("--only", default=",".join(PARTS), help="default: %(default)s")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--work", type=Path, help="keep the corpus and outputs (15 GB) here")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (arguments.work or Path(scratch)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(arguments.assets.resolve(), work, arguments.repeats)
+        size, cores = bench.corpus().stat().st_size / 1e6, len(os.sched_getaffinity(0))
+        print(f"{CONVERSATIONS:,} conversations, {size:.0f} MB, {cores} cores\n")
+        print("| A / B | A | B | Ratio |\n|---|---|---|---|")
+        for part in arguments.only.split(","):
+            PARTS[part](bench)
+
+
+if __name__ == "__main__":
+    main()

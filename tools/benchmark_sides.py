@@ -1,0 +1,140 @@
+"""The processes that tools/benchmark.py starts. Each imports only what it needs."""
+
+import json
+import os
+import pickle
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+CORES = len(os.sched_getaffinity(0))
+
+
+@contextmanager
+def timed() -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    print(time.perf_counter() - start)
+
+
+def _turns(corpus: str) -> list[list[dict[str, str]]]:
+    with open(corpus, "rb") as lines:
+        return [json.loads(line)["conversations"] for line in lines]
+
+
+def prepare_messages(corpus: str, output: str) -> None:
+    messages = [turn["value"] for turns in _turns(corpus) for turn in turns]
+    Path(output).write_bytes(pickle.dumps(messages))
+
+
+def prepare_rendered(corpus: str, output: str, model: str) -> None:
+    from transformers import AutoTokenizer
+
+    roles = {"human": "user", "gpt": "assistant"}
+    chats = [[{"role": roles[t["from"]], "content": t["value"]} for t in c] for c in _turns(corpus)]
+    rendered = AutoTokenizer.from_pretrained(model).apply_chat_template(chats, tokenize=False)
+    Path(output).write_bytes(pickle.dumps(rendered))
+
+
+def sentencepiece(messages: str, model: str) -> None:
+    from sentencepiece import SentencePieceProcessor
+
+    texts, processor = pickle.loads(Path(messages).read_bytes()), SentencePieceProcessor(model)
+    with timed():
+        processor.encode(texts, return_type="numpy", num_threads=CORES)  # its fastest form
+
+
+def tokenizers(rendered: str, model: str) -> None:
+    from tokenizers import Tokenizer
+
+    texts = pickle.loads(Path(rendered).read_bytes())
+    tokenizer = Tokenizer.from_file(f"{model}/tokenizer.json")
+    with timed():
+        for start in range(0, len(texts), 2000):
+            tokenizer.encode_batch_fast(texts[start : start + 2000], add_special_tokens=False)
+
+
+def datasets_map(corpus: str, model: str, folder: str, length: str) -> None:
+    """What a careful user would write: a parallel, batched map, then batched writes."""
+    import numpy as np
+    from datasets import load_dataset
+    from mindspore.mindrecord import FileWriter
+    from sentencepiece import SentencePieceProcessor
+
+    processor, width = SentencePieceProcessor(model), int(length) + 1
+
+    def to_rows(batch: dict[str, Any]) -> dict[str, Any]:
+        chats = batch["conversations"]
+        encoded = iter(processor.encode([t["value"] for c in chats for t in c], num_threads=1))
+        all_ids = np.zeros((len(chats), width), np.int32)
+        all_labels = np.full_like(all_ids, -100)
+        for row, chat in enumerate(chats):
+            ids, labels = [], []
+            for turn in chat:
+                text, asks = next(encoded), turn["from"] == "human"
+                ids += [195 if asks else 196, *text]
+                labels += [2, *[-100] * len(text)] if asks else [-100, *text]
+            all_ids[row, : len(ids) + 1] = [*ids, 2][:width]
+            all_labels[row, : len(ids) + 1] = [*labels, 2][:width]
+        return {"input_ids": all_ids, "labels": all_labels}
+
+    data = load_dataset("json", data_files=corpus, split="train", cache_dir=f"{folder}/cache")
+    rows = data.map(to_rows, batched=True, num_proc=CORES, remove_columns=data.column_names)
+    writer = FileWriter(f"{folder}/rival.mindrecord")
+    writer.add_schema({name: {"type": "int32", "shape": [-1]} for name in rows.column_names})
+    for batch in rows.with_format("numpy", dtype=np.int32).iter(1000):
+        pairs = zip(batch["input_ids"], batch["labels"], strict=True)
+        writer.write_raw_data([{"input_ids": ids, "labels": labels} for ids, labels in pairs])
+    writer.commit()
+
+
+def assert_same_rows(ours: str, theirs: str) -> None:
+    """A race counts only if both did the same job. We leave out the rows that teach nothing."""
+    from converters.readers import open_shards
+
+    first, second = open_shards(ours), open_shards(theirs)
+    assert first.samples is not None and len(first) > 0.99 * len(second)
+    for row in range(0, len(first), 97):
+        mine, other = first[row], second[first.samples["record"][row] - 1]
+        assert all((mine[name] == other[name]).all() for name in other), row
+
+
+def read_torch(folder: str) -> None:
+    from converters.readers.pytorch import make_loader
+
+    with timed():
+        for _ in make_loader(folder, 32, shuffle=True):
+            pass
+
+
+def read_mindspore(folder: str) -> None:
+    from mindspore.dataset import MindDataset
+
+    with timed():
+        shard = f"{folder}/train/part-00000.mindrecord"
+        dataset = MindDataset(shard, shuffle=True, num_parallel_workers=min(CORES, 8))
+        for _ in dataset.batch(32, True).create_tuple_iterator(num_epochs=1, output_numpy=True):
+            pass
+
+
+def plan(folder: str, count: str) -> None:
+    """Plans and packs `count` samples whose lengths are drawn from a converted set."""
+    import numpy as np
+
+    from converters.core.recipe import Recipe, Source
+    from converters.pipeline import spool
+    from converters.pipeline.rows import arrange
+
+    table = np.zeros(int(count), spool.SAMPLE)
+    lengths = np.load(f"{folder}/train.samples.npy")["length"]
+    table["length"] = np.random.default_rng(0).choice(lengths, len(table))
+    recipe = Recipe(sources=[Source(path="")], tokenizer="", target="packed")
+    with timed():
+        arrange(table, np.arange(len(table)), "packed", recipe)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
