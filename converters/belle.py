@@ -1,4 +1,4 @@
-"""`python -m converters.belle`: MindFormers' `belle_preprocess.py`, with its flags and file names."""
+"""`python -m converters.belle`: MindFormers' `belle_preprocess.py`, with its flags and names."""
 
 from pathlib import PurePath
 from typing import Any

@@ -1,7 +1,15 @@
+import itertools
+import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from converters import convert
+from converters.readers import open_shards
+from tests.support import write_jsonl
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +18,41 @@ def assets():
     if not folder:
         pytest.skip("needs real corpora and vocabularies: set MINDSHARD_ASSETS")
     return Path(folder)
+
+
+@pytest.fixture
+def converted(tmp_path):
+    """Converts records, or a file, with the demo tokenizer unless told otherwise."""
+    numbers = itertools.count()
+
+    def run(data, **settings):
+        number = next(numbers)
+        if isinstance(data, list):
+            data = write_jsonl(tmp_path / f"in{number}.jsonl", data)
+        folder = tmp_path / f"out{number}"
+        settings = {"tokenizer": "demo", "seq_length": 256} | settings
+        return Converted(folder, convert(data, output=folder, **settings))
+
+    return run
+
+
+@dataclass
+class Converted:
+    folder: Path
+    manifest: object
+
+    @property
+    def rows(self):
+        return [{k: np.asarray(v).tolist() for k, v in r.items()} for r in open_shards(self.folder)]
+
+    @property
+    def samples(self):
+        """Ids and labels without padding, for aligned rows of one sample each."""
+        lengths = np.load(self.folder / "train.samples.npy")["length"]
+        pairs = zip(self.rows, lengths, strict=True)
+        return [(row["input_ids"][:n], row["labels"][:n]) for row, n in pairs]
+
+    @property
+    def rejects(self):
+        lines = (self.folder / "rejects.jsonl").read_bytes().splitlines()
+        return [json.loads(line) for line in lines]

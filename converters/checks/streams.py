@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -42,10 +43,10 @@ def installed_frameworks() -> list[Framework]:
 
 def rows(framework: Framework, shards: Shards) -> Iterator[Arrays]:
     if framework == "torch":
-        from converters.readers.pytorch import ShardDataset
+        from converters.readers.pytorch import make_loader
 
-        dataset = ShardDataset(shards)
-        return (_from_torch(dataset[number]) for number in range(len(dataset)))
+        loader = make_loader(shards, 32, world_size=1, drop_last=False, collate_fn=list)
+        return map(_from_torch, chain.from_iterable(loader))
     from converters.readers.mindspore import mind_dataset
 
     stream = mind_dataset(shards, shuffle=False).create_dict_iterator(1, output_numpy=True)

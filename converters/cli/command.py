@@ -48,9 +48,7 @@ class Command(click.Command):
             raise  # click ends quietly
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            say(
-                f"Error: {where}{error.strerror or error}. Put that right and run the command again."
-            )
+            say(f"Error: {where}{error.strerror or error}. Put that right and run it again.")
         except KeyboardInterrupt:
             say("\nInterrupted.")
             sys.exit(INTERRUPTED)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 )
 @click.option("--shards", type=options.SHARDS, metavar="N", help="Files per split.  [default: 1]")
 @options.shared
-def convert_command(inputs: tuple[str, ...], **settings: Any) -> None:
+def command(inputs: tuple[str, ...], **settings: Any) -> None:
     """Convert chat, instruction or plain-text data to MindRecord shards.
 
     An INPUT is a file, a folder or a quoted glob: JSON, JSON Lines, CSV, TSV (also compressed)

@@ -1,16 +1,34 @@
-"""`mindshard`."""
+"""`mindshard`. Each command is `command` in the module of its name."""
+
+from importlib import import_module
 
 import click
 
 from converters.cli.command import HELP_SETTINGS
-from converters.cli.convert import convert_command
-from converters.cli.parity import parity_command
 from converters.core.version import VERSION
 
+_COMMANDS = [
+    "convert",
+    "parity",
+    "doctor",
+    "verify",
+    "inspect",
+    "report",
+    "reshard",
+    "export",
+    "mock",
+]
 
-@click.group(
-    "mindshard", commands=[convert_command, parity_command], context_settings=HELP_SETTINGS
-)
+
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        return import_module(f"converters.cli.{name}").command if name in _COMMANDS else None
+
+
+@click.group("mindshard", cls=_Commands, context_settings=HELP_SETTINGS)
 @click.version_option(VERSION, prog_name="mindshard")
 def main() -> None:
     """Chat data to MindRecord shards that MindSpore and PyTorch read identically.

@@ -46,7 +46,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="Reads for a digest.  [default: the installed one; to check, the other one]",
 )
 @options.as_json
-def parity_command(
+def command(
     path: str,
     split: str,
     write_digest: Path | None,

@@ -1,6 +1,7 @@
 """Positioned reads from any number of files, within the usual descriptor limit."""
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 _MOST_OPEN = 128
@@ -31,3 +32,14 @@ class OpenFiles:
     def read(self, path: str, offset: int, size: int) -> bytes:
         descriptor = self._descriptor(path)
         return os.pread(descriptor.number, size, offset)
+
+    def read_many(
+        self, paths: Sequence[str] | Mapping[int, str], extents: list[list[int]]
+    ) -> list[bytes]:
+        """An extent is a key into `paths`, an offset and a size."""
+        pieces, current, pread = [], None, os.pread
+        for file, offset, size in extents:
+            if file != current:
+                current, descriptor = file, self._descriptor(paths[file])
+            pieces.append(pread(descriptor.number, size, offset))
+        return pieces

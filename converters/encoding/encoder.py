@@ -101,7 +101,7 @@ class Encoder:
         return [*start, Span(document.text, True), control(tokenizer.eos, True)]
 
     def _whole_turns(self, sample: Sample) -> list[Span]:
-        """The longest opening that fits. It is rendered anew: templates treat the last turn apart."""
+        """The longest opening that fits, rendered anew: templates treat the last turn apart."""
         assert isinstance(sample, Conversation)
         fitting: list[Span] = []
 

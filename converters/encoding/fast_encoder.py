@@ -9,7 +9,7 @@ from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.encoding.vocabulary import Ids, Lengths
 
-_CHECK_EVERY = 50
+_CHECK_EVERY = 100
 
 
 def _split_pattern(digits: str) -> str:

@@ -1,4 +1,4 @@
-"""A `tokenizer.json` pipeline, encoded by `tokenizers` or, where it is proven equal, `fastokens`."""
+"""A `tokenizer.json` pipeline, encoded by `tokenizers` or, where proven equal, `fastokens`."""
 
 from functools import cached_property
 from typing import Any

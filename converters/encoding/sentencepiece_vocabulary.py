@@ -27,9 +27,9 @@ class SentencePieceVocabulary(Vocabulary):
             if processor.get_score(token) != 0:
                 break
             text, special = processor.id_to_piece(token), token in ids.values()
-            if special or processor.is_control(token) or text[0] + text[-1] in ("<>", "[]"):
-                if not processor.is_byte(token):
-                    self.added[text] = AddedToken(token, special or processor.is_control(token))
+            special = special or processor.is_control(token)
+            if special or (text[0] + text[-1] in ("<>", "[]") and not processor.is_byte(token)):
+                self.added[text] = AddedToken(token, special)
         for token, entry in configured.items():
             self.added[entry["content"]] = AddedToken(token, bool(entry.get("special")))
         self._names = {added.id: text for text, added in self.added.items()}

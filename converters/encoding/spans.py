@@ -109,7 +109,7 @@ class SpanEncoder:
         return self._spell_out_controls(ids, lengths)
 
     def _spell_out_controls(self, ids: Ids, lengths: Lengths) -> tuple[Ids, Lengths]:
-        """Some vocabularies match control strings in any text. Put ordinary tokens in their place."""
+        """Some vocabularies match control strings in any text. Spell those in ordinary tokens."""
         places = np.flatnonzero(self._is_control.take(ids))
         if not len(places):
             return ids, lengths

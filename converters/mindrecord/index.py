@@ -4,7 +4,6 @@ import errno
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ INDEX_COLUMNS = (
 ROW, RAW_PAGE, RAW_START, RAW_END, GROUP, BLOB_PAGE, BLOB_START, BLOB_END = range(8)
 REBUILD_HINT = "Copy it again, or run `mindshard verify --rebuild-index` on the set."
 _SQL_TYPES = {"int": "INTEGER", "flo": "REAL", "str": "TEXT"}
+_ROWS_PER_SELECT = 1 << 18
 _ROWS_PER_INSERT = 100  # 800 variables: old SQLite builds allow 999 a statement
 
 
@@ -120,8 +120,7 @@ def stored_table(shard: Path, header: Header) -> NDArray[np.int64]:
         uri = f"{path.absolute().as_uri()}?immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as database:
             names = _stored_names(database)
-            query = f"SELECT {', '.join(INDEX_COLUMNS)} FROM INDEXES LIMIT {rows + 1}"
-            values = np.fromiter(chain.from_iterable(database.execute(query)), np.int64)
+            table = _select_rows(database, rows + 1)
     except OSError as error:
         raise ShardError(path, f"cannot be read: {error.strerror}.") from error
     except (sqlite3.Error, ValueError, TypeError, OverflowError, MemoryError) as error:
@@ -129,11 +128,23 @@ def stored_table(shard: Path, header: Header) -> NDArray[np.int64]:
 
     if names != [shard.name]:
         raise ShardError(path, f"is the index of {names}, not of {shard.name!r}. {REBUILD_HINT}")
-    table = values.reshape(-1, len(INDEX_COLUMNS))
     if len(table) != rows:
         listed = f"{len(table):,}" if len(table) < rows else "more"
         raise ShardError(path, f"lists {listed} rows, but its shard has {rows:,}. {REBUILD_HINT}")
     return table[table[:, ROW].argsort(kind="stable")]
+
+
+def _select_rows(database: sqlite3.Connection, most: int) -> NDArray[np.int64]:
+    """Columns come out as text, several times faster than a Python object for every value."""
+    joined = ", ".join(f"group_concat(CAST({name} AS INT))" for name in INDEX_COLUMNS)
+    query = f"SELECT max(n), {joined} FROM (SELECT rowid AS n, * FROM INDEXES WHERE n > ? LIMIT ?)"
+    blocks, last = [np.empty((0, len(INDEX_COLUMNS)), np.int64)], -1
+    while wanted := min(_ROWS_PER_SELECT, most - sum(map(len, blocks))):
+        last, *texts = database.execute(query, [last, wanted]).fetchone()
+        if last is None:
+            break
+        blocks.append(np.column_stack([np.fromstring(text, np.int64, sep=",") for text in texts]))
+    return np.concatenate(blocks)
 
 
 def _stored_names(database: sqlite3.Connection) -> list[str]:

@@ -6,7 +6,6 @@ to decode. We write two runs instead, one width for the real values and one for 
 which decode as two copies and are still ordinary cells to MindSpore.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +16,8 @@ COUNT_BYTES = 4
 _DTYPES = [np.dtype(f"<i{1 << code}") for code in range(4)]
 _CODES_OF_BYTE = (np.arange(256)[:, None] >> np.array([6, 4, 2, 0])) & 3
 _WIDTHS_OF_BYTE = (1 << _CODES_OF_BYTE).astype(np.uint8)
-_CACHED_BITMAP_BYTES = 16 << 20
+
+Offsets = NDArray[np.int64]
 
 
 def narrowest(low: int, high: int) -> np.dtype[Any]:
@@ -49,80 +49,103 @@ def encode_integers(values: NDArray[Any]) -> bytes:
     return values.size.to_bytes(COUNT_BYTES, "big") + bitmap + values.astype(dtype).tobytes()
 
 
-def element_count(cell: memoryview) -> int:
-    count = int.from_bytes(cell[:COUNT_BYTES], "big")
-    if COUNT_BYTES + bitmap_size(count) + count > len(cell):
-        raise ValueError(f"an integer cell of {len(cell)} bytes claims {count} elements")
-    return count
-
-
-def decode_integers(cells: list[memoryview], out: NDArray[Any]) -> None:
-    """Fill each row of `out` from its cell. All cells must hold `out.shape[1]` elements."""
-    count = out.shape[1]
-    body = COUNT_BYTES + bitmap_size(count)
-    runs_of = _run_finder(count)
-    frombuffer = np.frombuffer
-    for cell, row in zip(cells, out, strict=True):
-        head, head_type, tail_type, tail_size = runs_of(cell[:body].tobytes())
-        tail_start = len(cell) - tail_size
-        if head_type is None:
-            row[:head] = _gather(cell, head, body, tail_start)
-        elif tail_start != body + head * head_type.itemsize:
-            raise ValueError("an integer cell's size disagrees with its bitmap")
-        else:
-            row[:head] = frombuffer(cell, head_type, head, body)
-        if tail_size:
-            row[head:] = frombuffer(cell, tail_type, -1, tail_start)
-
-
-# Head length, head type (None when its widths are mixed), tail type, tail bytes.
-_Runs = tuple[int, np.dtype[Any] | None, np.dtype[Any], int]
-
-
-@lru_cache(16)
-def _run_finder(count: int) -> Callable[[bytes], _Runs]:
-    """Padded rows have few distinct bitmaps, one per real length, so each is analysed once."""
-
-    @lru_cache(_CACHED_BITMAP_BYTES // (bitmap_size(count) + 256))
-    def runs_of(prefix: bytes) -> _Runs:
-        bitmap = prefix[COUNT_BYTES:]
-        if prefix[:COUNT_BYTES] != count.to_bytes(COUNT_BYTES, "big"):
-            raise UnequalCells
-        if len(bitmap) != bitmap_size(count):
-            raise ValueError("an integer cell ends inside its bitmap")
-        if count == 0:
-            return 0, _DTYPES[0], _DTYPES[0], 0
-
-        def code(position: int) -> int:
-            return bitmap[position // 4] >> (6 - 2 * (position % 4)) & 3
-
-        tail_code = code(count - 1)
-        head = count
-        while head % 4 and code(head - 1) == tail_code:
-            head -= 1
-        if head % 4 == 0:
-            head = 4 * len(bitmap[: head // 4].rstrip(bytes([tail_code * 0x55])))
-        while head and code(head - 1) == tail_code:
-            head -= 1
-        head_type, tail_type = _DTYPES[code(0)], _DTYPES[tail_code]
-        uniform = bitmap == two_run_bitmap(count, head, head_type.itemsize, tail_type.itemsize)
-        return head, head_type if uniform else None, tail_type, (count - head) * tail_type.itemsize
-
-    return runs_of
-
-
 class UnequalCells(ValueError):
     """Cells of different lengths cannot form one array."""
 
 
-def _gather(cell: memoryview, count: int, start: int, end: int) -> NDArray[np.int64]:
-    """Read eight bytes ending at each element, then shift its neighbours out and its sign in."""
-    bitmap = np.frombuffer(cell, np.uint8, bitmap_size(count), COUNT_BYTES)
-    widths = _WIDTHS_OF_BYTE.take(bitmap, axis=0).reshape(-1)[:count]
-    ends = widths.cumsum(dtype=np.int64)
-    if ends[-1] != end - start:
+def windows(data: bytes, dtype: Any, count: int) -> NDArray[Any]:
+    """Row i is the `count` values that start at byte i. Indexing it copies many cells at once."""
+    width = np.dtype(dtype).itemsize
+    return np.ndarray((len(data) - count * width + 1, count), dtype, data, strides=(1, width))
+
+
+def decode_integers(data: bytes, starts: Offsets, ends: Offsets, dtype: Any) -> NDArray[Any]:
+    """The cells between `starts` and `ends` as the rows of one array.
+
+    Whole batches are copied at a common width, which reaches past the shorter cells. So `data`
+    needs a margin as long as the longest cell, at both ends.
+    """
+    count = int.from_bytes(data[starts[0] : starts[0] + COUNT_BYTES], "big")
+    prefix = COUNT_BYTES + bitmap_size(count)
+    sizes = ends - starts - prefix
+    shortest = sizes.argmin()
+    if sizes[0] < count:
+        raise ValueError(f"an integer cell is too short for its {count} elements")
+    prefixes = windows(data, np.uint8, prefix)[starts]
+    if prefixes[:, :COUNT_BYTES].tobytes() != count.to_bytes(COUNT_BYTES, "big") * len(starts):
+        raise UnequalCells
+    out = np.empty((len(starts), count), dtype)
+    if not count:
+        return out
+    if sizes[shortest] < count:
+        raise ValueError(f"an integer cell is too short for its {count} elements")
+
+    bitmaps = prefixes[:, COUNT_BYTES:]
+    head_type = _DTYPES[int(bitmaps[0, 0]) >> 6]
+    tail_type = _DTYPES[int(bitmaps[shortest, -1]) >> 2 * (-count % 4) & 3]
+    heads = _head_lengths(bitmaps, sizes, count, head_type.itemsize, tail_type.itemsize)
+    if heads is None:
+        least = most = _gather(data, starts + prefix, sizes, bitmaps, tail_type.itemsize, out)
+    else:
+        least, most = int(heads[shortest]), int(heads.max())
+    tail = windows(data, tail_type, count - least)[ends - (count - least) * tail_type.itemsize]
+    if heads is not None:
+        head = windows(data, head_type, most)[starts + prefix]
+        np.copyto(head[:, least:], tail[:, : most - least], where=_from(most - least)[most - heads])
+        out[:, :most] = head
+    out[:, most:] = tail[:, most - least :]
+    return out
+
+
+def _from(count: int) -> NDArray[np.bool_]:
+    """Row i is true in its last i places."""
+    return windows(bytes(count) + b"\1" * count, np.bool_, count)
+
+
+def _head_lengths(
+    bitmaps: NDArray[np.uint8], sizes: Offsets, count: int, head_width: int, tail_width: int
+) -> Offsets | None:
+    """If every cell is a run of `head_width` and then one of `tail_width`: the first's length."""
+    if head_width < tail_width:
+        return None
+    heads, spare = np.divmod(sizes - count * tail_width, head_width - tail_width or 1 << 62)
+    if spare.any() or not 0 <= heads.min() <= heads.max() <= count:
+        return None
+    strip, places = _two_run_bitmaps(count, head_width, tail_width)
+    expected = strip[places[heads]]
+    expected[:, -1] &= 0xFF << 2 * (-count % 4) & 0xFF
+    return heads if expected.tobytes() == bitmaps.tobytes() else None
+
+
+@lru_cache(32)
+def _two_run_bitmaps(count: int, head_width: int, tail_width: int) -> tuple[NDArray[Any], Offsets]:
+    """Every such bitmap is a window on one of four strips. Also where, for each head length."""
+    size = bitmap_size(count)
+    strips = [
+        two_run_bitmap(8 * size + 4, 4 * size + rest, head_width, tail_width) for rest in range(4)
+    ]
+    whole, rest = np.divmod(np.arange(count + 1), 4)
+    return windows(b"".join(strips), np.uint8, size), rest * len(strips[0]) + size - whole
+
+
+def _gather(
+    data: bytes,
+    bodies: Offsets,
+    sizes: Offsets,
+    bitmaps: NDArray[np.uint8],
+    tail_width: int,
+    out: NDArray[Any],
+) -> int:
+    """Decode elements of any width, up to where all rows keep to `tail_width`, and say where."""
+    count = out.shape[1]
+    padding = np.frombuffer(two_run_bitmap(count, 0, 1, tail_width), np.uint8)
+    mixed = int(np.flatnonzero((bitmaps != padding).any(axis=0)).max(initial=0)) + 1
+    head = min(count, 4 * mixed)
+    widths = _WIDTHS_OF_BYTE.take(bitmaps[:, :mixed], axis=0).reshape(len(out), -1)[:, :head]
+    ends = widths.cumsum(axis=1, dtype=np.int64)
+    if (ends[:, -1] + (count - head) * tail_width != sizes).any():
         raise ValueError("an integer cell's size disagrees with its bitmap")
-    padded = bytes(8) + cell[start:end]
-    windows = np.ndarray((end - start + 1,), "<i8", padded, strides=(1,))
-    values: NDArray[np.int64] = windows[ends] >> (64 - 8 * widths)
-    return values
+    # Read the eight bytes that end with each element, then shift its neighbours out, its sign in.
+    ends += bodies[:, None] - 8
+    out[:, :head] = windows(data, "<i8", 1)[:, 0][ends] >> (64 - 8 * widths)
+    return head

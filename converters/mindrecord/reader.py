@@ -2,9 +2,7 @@
 
 import operator
 import os
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,26 +38,13 @@ def member_names(path: Path, header: Header) -> list[str]:
     return names
 
 
+RowNumbers = Sequence[int] | NDArray[Any]
 RowFinder = Callable[[Path, Header], NDArray[np.int64]]
+_BYTES_AT_ONCE = 1 << 20
 
 
-class Shard:
-    """One checked data file: its schema, and the offset and size of each record."""
-
-    def __init__(self, path: Path, find_rows: RowFinder) -> None:
-        self.path = path
-        self.location = os.path.abspath(path)  # stays right if a worker changes directory
-        header = read_header(path)
-        member_names(path, header)
-        table = find_rows(path, header)
-        self.schema, self.version, self.rows = header.schema, header.version, header.row_count
-        self.blobs = _extents(header, table, index.BLOB_PAGE)
-        self.raws = _extents(header, table if self.schema.scalars else table[:0], index.RAW_PAGE)
-
-
-def _extents(header: Header, table: NDArray[np.int64], page_column: int) -> NDArray[np.int64]:
-    page, start, end = table[:, page_column : page_column + 3].T
-    return np.column_stack([header.page_start(page) + start, end - start])
+class RaggedRows(MindshardError):
+    """Rows of different lengths were asked for as one batch."""
 
 
 class ShardSet:
@@ -69,86 +54,110 @@ class ShardSet:
     """
 
     def __init__(self, paths: Sequence[Path], find_rows: RowFinder = index.read_index) -> None:
-        self.shards = [Shard(path, find_rows) for path in paths]
-        first = self.shards[0]
-        for shard in self.shards:
-            if shard.schema.columns != first.schema.columns or shard.version != first.version:
-                raise ShardError(
-                    shard.path, f"has other columns or another version than {first.path.name}."
-                )
-        self.schema = first.schema
-        self._blobs, self._scalars = self.schema.blobs, self.schema.scalars
-        self._starts = [0, *accumulate(shard.rows for shard in self.shards)]
+        self.paths = list(paths)
+        self.locations = [os.path.abspath(path) for path in paths]  # in case of a later chdir
+        first = read_header(paths[0])
+        self.schema, self.version = first.schema, first.version
+        self._blob_columns, self._scalar_columns = self.schema.blobs, self.schema.scalars
+        blobs, raws = [], []
+        for number, path in enumerate(paths):
+            header = read_header(path)
+            member_names(path, header)
+            if (header.schema.columns, header.version) != (self.schema.columns, self.version):
+                raise ShardError(path, f"has other columns or another version than {paths[0]}.")
+            table = find_rows(path, header)
+            blobs.append(_extents(number, header, table, index.BLOB_PAGE))
+            if self._scalar_columns:
+                raws.append(_extents(number, header, table, index.RAW_PAGE))
+        self._blobs, self._raws = np.concatenate(blobs), np.concatenate(raws or [blobs[0][:0]])
         self._files = OpenFiles()
-
-    @property
-    def paths(self) -> list[Path]:
-        return [shard.path for shard in self.shards]
 
     @property
     def columns(self) -> list[str]:
         return sorted(self.schema.columns)
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return len(self._blobs)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
-        batch = self.batch([row])
-        return {
-            name: values[0] if isinstance(values, list) else values[0, ...]
-            for name, values in batch.items()
-        }
+        return unstacked(self.batch([operator.index(row)]))[0]
 
-    def batch(self, rows: Iterable[int], integer_type: Any = None) -> dict[str, Any]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (unstacked(batch)[0] for _, batch in self.batches(np.arange(len(self)), 1))
+
+    def batches(
+        self, rows: NDArray[Any], size: int, integer_type: Any = None
+    ) -> Iterator[tuple[NDArray[Any], dict[str, Any]]]:
+        """Consecutive batches of `rows`, each with its row numbers.
+
+        Several are decoded at once: for short rows, NumPy's cost per call outweighs the copying.
+        """
+        usual_bytes = self._blobs[rows[:100], 2].mean() if len(rows) else 1
+        together = size * max(1, min(256, int(_BYTES_AT_ONCE // usual_bytes)) // size)
+        for start in range(0, len(rows), together):
+            group = rows[start : start + together]
+            try:
+                decoded = self.batch(group, integer_type)
+            except RaggedRows:
+                decoded = {}
+            for part in (slice(first, first + size) for first in range(0, len(group), size)):
+                batch = {name: values[part] for name, values in decoded.items()}
+                yield group[part], batch or self.batch(group[part], integer_type)
+
+    def batch(self, rows: RowNumbers, integer_type: Any = None) -> dict[str, Any]:
         """Each column stacked over `rows`; strings and bytes as lists."""
-        places = [self._place(row) for row in rows]
-        if not places:
+        if not len(rows):
             raise MindshardError("A batch needs at least one row.")
         try:
-            return self._decode(places, integer_type)
+            return self._decode(np.asarray(rows), integer_type)
         except (ValueError, OverflowError, RecursionError) as error:
-            if len(places) == 1:
-                shard, row = places[0]
-                raise ShardError(shard.path, f"is damaged at its row {row}: {error}.") from error
-            for shard, row in places:  # alone, a damaged row names itself
-                self[self._starts[self.shards.index(shard)] + row]
+            if len(rows) == 1:
+                path = self.paths[self._blobs[rows[0], 0]]
+                raise ShardError(path, f"is damaged at row {rows[0]}: {error}.") from error
+            for row in rows:  # alone, a damaged row names itself
+                self.batch([row])
             if isinstance(error, UnequalCells):
-                raise MindshardError(
+                raise RaggedRows(
                     f"{self.paths[0]}: these rows differ in length, so they cannot be stacked. "
                     "Use a batch size of 1, or a collate function that pads."
                 ) from error
             raise
 
-    def _place(self, row: int) -> tuple[Shard, int]:
-        row, total = operator.index(row), self._starts[-1]
-        if not -total <= row < total:
-            raise IndexError(f"row {row} is outside a set of {total} rows")
-        row %= total
-        number = bisect_right(self._starts, row) - 1
-        return self.shards[number], row - self._starts[number]
+    def stored_records(self, rows: Any, raw: bool = False) -> list[bytes]:
+        """The rows' blob records, or their raw ones, as they lie in the file."""
+        extents = (self._raws if raw else self._blobs)[rows].tolist()
+        return self._files.read_many(self.locations, extents)
 
-    def _decode(self, places: list[tuple[Shard, int]], integer_type: Any) -> dict[str, Any]:
-        read, batch = self._files.read, dict[str, Any]()
-        if self._blobs:
-            count, packed = len(self._blobs), self.shards[0].version == "3.0"
-            rows = [
-                records.split_cells(read(shard.location, *shard.blobs[row].tolist()), count)
-                for shard, row in places
-            ]
-            for number, (name, column) in enumerate(self._blobs.items()):
-                cells = [row[number] for row in rows]
-                if column.type == "bytes":
-                    batch[name] = [bytes(cell) for cell in cells]
-                else:
-                    batch[name] = records.decode_arrays(column, cells, packed, integer_type)
-        if self._scalars:
-            scalars = [
-                records.decode_scalars(self._scalars, read(shard.location, *shard.raws[row]))
-                for shard, row in places
-            ]
-            for name, column in self._scalars.items():
-                values = [row[name] for row in scalars]
-                dtype = integer_type if column.type.startswith("int") else None
-                batch[name] = values if column.type == "string" else np.array(values, dtype)
-            batch = dict(sorted(batch.items()))
-        return batch
+    def _decode(self, rows: NDArray[np.int64], integer_type: Any) -> dict[str, Any]:
+        batch = {}
+        if self._blob_columns:
+            blobs, packed = self.stored_records(rows), self.version == "3.0"
+            batch = records.decode_blobs(self._blob_columns, blobs, packed, integer_type)
+        if not self._scalar_columns:
+            return batch
+        raws = self.stored_records(rows, raw=True)
+        scalars = [records.decode_scalars(self._scalar_columns, raw) for raw in raws]
+        for name, column in self._scalar_columns.items():
+            values = [row[name] for row in scalars]
+            dtype = integer_type if column.type.startswith("int") else None
+            batch[name] = values if column.type == "string" else np.array(values, dtype)
+        return dict(sorted(batch.items()))
+
+
+def _extents(shard: int, header: Header, table: NDArray[np.int64], page_column: int) -> Any:
+    """Each record's shard, offset and size."""
+    page, start, end = table[:, page_column : page_column + 3].T
+    return np.column_stack(
+        [np.full(len(table), shard), header.page_start(page) + start, end - start]
+    )
+
+
+def unstacked(batch: dict[str, Any]) -> list[dict[str, Any]]:
+    count = len(next(iter(batch.values()), ()))
+    return [
+        {
+            k: values[row] if isinstance(values, list) else values[row, ...]
+            for k, values in batch.items()
+        }
+        for row in range(count)
+    ]

@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from converters.mindrecord import integers
 from converters.mindrecord.header import LENGTH_BYTES, Column, Schema, with_length
+from converters.mindrecord.integers import Offsets
 
 NO_SCALARS = with_length(msgspec.msgpack.encode({"id": 0}))  # MindSpore's placeholder
 _NO_BLOBS = bytes(4)
+_WRONG_LENGTH = "a record's length disagrees with the index"
 
 
 def encode_row(schema: Schema, row: Mapping[str, Any]) -> tuple[bytes, bytes]:
@@ -34,29 +35,11 @@ def _encode_cell(column: Column, value: Any) -> bytes:
     return integers.encode_integers(array) if array.dtype.kind == "i" else array.tobytes()
 
 
-def payload_of(record: bytes) -> memoryview:
-    if int.from_bytes(record[:LENGTH_BYTES], "little") != len(record) - LENGTH_BYTES:
-        raise ValueError("a record's length disagrees with the index")
-    return memoryview(record)[LENGTH_BYTES:]
-
-
-def split_cells(record: bytes, count: int) -> list[memoryview]:
-    payload = payload_of(record)
-    if count == 1:
-        return [payload]
-    cells, end = [], 0
-    for _ in range(count):
-        start = end + LENGTH_BYTES
-        end = start + int.from_bytes(payload[end:start], "big")
-        cells.append(payload[start:end])
-    if end != len(payload):
-        raise ValueError("a record's cells do not add up to its length")
-    return cells
-
-
 def decode_scalars(columns: Mapping[str, Column], record: bytes) -> dict[str, Any]:
     """Numbers come back in the column's type: the file stores whichever is shortest."""
-    stored = msgspec.msgpack.decode(payload_of(record), type=dict[str, int | float | str])
+    if record != with_length(payload := record[LENGTH_BYTES:]):
+        raise ValueError(_WRONG_LENGTH)
+    stored = msgspec.msgpack.decode(payload, type=dict[str, int | float | str])
     values = {}
     for name, column in columns.items():
         if name not in stored or isinstance(stored[name], str) != (column.type == "string"):
@@ -66,17 +49,48 @@ def decode_scalars(columns: Mapping[str, Column], record: bytes) -> dict[str, An
     return values
 
 
-def decode_arrays(
-    column: Column, cells: list[memoryview], packed: bool, integer_type: Any = None
-) -> NDArray[Any]:
-    """Stack the cells of one array column. `packed` is false for version "2.0" files."""
+def decode_blobs(
+    columns: Mapping[str, Column], records: list[bytes], packed: bool, integer_type: Any = None
+) -> dict[str, Any]:
+    """Arrays stacked over the records, bytes as lists. `packed` is false in version "2.0"."""
+    sizes = np.fromiter(map(len, records), np.int64, len(records))
+    margin = bytes(int(sizes.max()) + LENGTH_BYTES)
+    data = b"".join([margin, *records, margin])
+    record_ends = sizes.cumsum() + len(margin)
+    ends = record_ends - sizes + LENGTH_BYTES
+    if (integers.windows(data, "<i8", 1)[ends - LENGTH_BYTES, 0] != record_ends - ends).any():
+        raise ValueError(_WRONG_LENGTH)
+    batch: dict[str, Any] = {}
+    for name, column in columns.items():
+        if len(columns) == 1:
+            starts, ends = ends, record_ends
+        else:
+            starts = ends + LENGTH_BYTES
+            ends = starts + integers.windows(data, ">i8", 1)[ends, 0]
+            if ((ends < starts) | (ends > record_ends)).any():
+                raise ValueError("a cell reaches past its record")
+        batch[name] = _decode_cells(column, data, starts, ends, packed, integer_type)
+    if (ends != record_ends).any():
+        raise ValueError("a record's cells do not add up to its length")
+    return batch
+
+
+def _decode_cells(
+    column: Column, data: bytes, starts: Offsets, ends: Offsets, packed: bool, integer_type: Any
+) -> Any:
+    if column.type == "bytes":
+        return [data[start:end] for start, end in zip(starts, ends, strict=True)]
     stored = np.dtype(column.type)
     dtype = integer_type if integer_type and stored.kind == "i" else stored
     if packed and stored.kind == "i":
-        flat = np.empty((len(cells), integers.element_count(cells[0])), dtype)
-        integers.decode_integers(cells, flat)
-    elif len({len(cell) for cell in cells}) > 1:
-        raise integers.UnequalCells
+        flat = integers.decode_integers(data, starts, ends, dtype)
     else:
-        flat = np.array([np.frombuffer(cell, stored) for cell in cells], dtype)
-    return flat.reshape(len(cells), *flat[0].reshape(column.shape or -1).shape)
+        count, spare = divmod(int(ends[0] - starts[0]), stored.itemsize)
+        if spare:
+            raise ValueError("a cell ends inside a number")
+        if (ends - starts != count * stored.itemsize).any():
+            raise integers.UnequalCells
+        flat = integers.windows(data, stored, count)[starts].astype(dtype, copy=False)
+    if column.shape == (-1,):
+        return flat
+    return flat.reshape(len(flat), *flat[0].reshape(column.shape or -1).shape)

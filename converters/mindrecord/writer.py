@@ -1,9 +1,11 @@
 """Lays out and writes data files. Record sizes come first, so a file is one sequential write."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -20,6 +22,7 @@ _SMALLEST_HEADER, _SMALLEST_PAGE, _LARGEST_PAGE = 16 << 10, 32 << 10, 256 << 20
 # MindSpore searches the page table for every row that it reads, so few large pages are best.
 _USUAL_PAGE = 32 << 20
 _BLOCK = 4096
+_BLOCKS_IN_FLIGHT = 4
 
 
 def check_name(name: str) -> None:
@@ -113,12 +116,15 @@ def _paginate(raw: Sizes, blob: Sizes, page_size: int, shard: int) -> list[Page]
 def write_data_file(path: Path, header: Header, blocks: Iterable[bytes]) -> str:
     """Write all blob records and then all raw records, cut into any blocks. Returns the SHA-256."""
     digest = hashlib.sha256()
-    with path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
-        hashed = hasher.submit(digest.update, b"")
-        for pieces in _paged(header, blocks):
-            hashed.result()  # one block at a time in flight bounds the memory
-            hashed = hasher.submit(digest.update, pieces)
-            file.write(pieces)
+    # Building the next block, hashing and writing all overlap: the last two release the GIL.
+    with path.open("wb") as file, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as saver:
+        pending: deque[Future[Any]] = deque()
+        for piece in _paged(header, blocks):
+            pending += hasher.submit(digest.update, piece), saver.submit(file.write, piece)
+            while len(pending) > 2 * _BLOCKS_IN_FLIGHT:
+                pending.popleft().result()
+        for future in pending:
+            future.result()
     return digest.hexdigest()
 
 

@@ -48,7 +48,7 @@ class Destination(ABC):
     def refuse_unless_replacing(self, existing: Path) -> None:
         if not (self._overwrite or self._journal.exists()):
             raise MindshardError(
-                f"{existing} already exists. Pass --overwrite to replace it, or choose another name."
+                f"{existing} already exists. Pass --overwrite to replace it, or use another name."
             )
 
     def listed_in_manifest(self) -> set[str]:

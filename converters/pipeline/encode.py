@@ -1,6 +1,9 @@
 """The encode task: one chunk of input to one spool file."""
 
+import gc
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -30,10 +33,23 @@ class EncodeTask:
         """True if an earlier run had done it."""
         if spool.is_whole(self.path):
             return True
-        report, encoded = encode_chunk(shared_job(self.job), self.source, self.chunk)
+        with _collector_paused():
+            report, encoded = encode_chunk(shared_job(self.job), self.source, self.chunk)
         examples = encoded.examples
         spool.write_chunk(self.path, report, np.column_stack([examples.ids, examples.labels]))
         return False
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A chunk's many small objects would set off collections that find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def encode_chunk(job: Job, source: int, chunk: Chunk) -> tuple[spool.ChunkReport, Encoded]:

@@ -42,7 +42,7 @@ class FlatDestination(Destination):
         self._replaced([*shards, *(f"{name}.db" for name in shards), self.sidecar(MANIFEST)])
 
     def _replaced(self, new: list[str]) -> list[str]:
-        """What must go to make way for `new`. Raises if that would take anything but the old set."""
+        """What must go to make way for `new`. Raises if that is anything but the old set."""
         ours = self.listed_in_manifest() | self._written_by_old_script()
         with suppress(FileNotFoundError):
             ours |= set(json.loads(self._journal.read_bytes()))

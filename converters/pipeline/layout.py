@@ -1,4 +1,4 @@
-"""Rows of tokens to a target's columns. Padding and the label shift happen here and nowhere else."""
+"""Rows of tokens to a target's columns. Padding and the label shift happen only here."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -15,7 +15,7 @@ Numbers = NDArray[Any]
 
 @dataclass
 class Rows:
-    """A segment is `length` tokens of a sample, from `skip` on. Row r has those from `bounds[r]`."""
+    """A segment is `length` tokens of a sample, from `skip` on. Row r starts at `bounds[r]`."""
 
     sample: Numbers
     skip: Numbers

@@ -73,7 +73,5 @@ class SpoolReader:
         firsts = np.flatnonzero(np.concatenate([[True], apart]))
         runs = np.column_stack([chunks[firsts], offsets[firsts], np.add.reduceat(sizes, firsts)])
         order = runs[:, 0].argsort(kind="stable")
-        pieces = [b""] * len(runs)
-        for number, (chunk, offset, size) in zip(order.tolist(), runs[order].tolist(), strict=True):
-            pieces[number] = self._files.read(self._paths[chunk], offset, size)
-        return b"".join(pieces)
+        pieces = self._files.read_many(self._paths, runs[order].tolist())
+        return b"".join([pieces[place] for place in order.argsort().tolist()])

@@ -21,7 +21,7 @@ from converters.pipeline.layout import RowFormat
 from converters.pipeline.rows import Numbers, Rows
 from converters.pipeline.tally import Samples
 
-_BLOCK_BYTES = 2 << 20  # small enough to stay in the processor's cache
+_BLOCK_BYTES = 8 << 20
 
 Hashes = dict[Path, str]
 

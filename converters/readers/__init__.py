@@ -1,4 +1,4 @@
-"""Reading shards. This module needs only NumPy; `.pytorch` and `.mindspore` need their framework."""
+"""Reading shards. This needs only NumPy; `.pytorch` and `.mindspore` need their framework."""
 
 from converters.readers.sampler import ShardSampler
 from converters.readers.shards import open_shards

@@ -19,7 +19,7 @@ def mind_dataset(shards: Shards, num_workers: int = 0, **options: Any) -> Any:
     """Opening `shards` has checked the files: MindSpore crashes on some kinds of damage."""
     order = shards.output.manifest.conventions.columns if shards.output else {}
     return MindDataset(
-        [shard.location for shard in shards.shards],
+        shards.locations,
         columns_list=[*order, *(name for name in shards.columns if name not in order)],
         num_parallel_workers=max(1, num_workers),
         **options,

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.mindrecord.reader import RaggedRows, RowNumbers
 from converters.readers.locate import PathName
 from converters.readers.sampler import RankRule, ShardSampler
 from converters.readers.shards import Shards, open_shards
@@ -54,17 +56,21 @@ class ShardDataset(Dataset[Batch]):
 
     def __getitems__(self, rows: Sequence[int]) -> Any:
         """DataLoader's batched fetch: decoded together, handed out as a list of rows."""
-        batch = self._stacked(rows)
+        try:
+            batch = self._stacked(rows)
+        except RaggedRows:  # a foreign set, for the caller's own collate function
+            return [self[row] for row in rows]
         return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
 
     def collate(self, rows: list[Batch]) -> Batch:
         """For `Trainer(data_collator=...)`. Only packed rows under FlashAttention need it."""
         return self._finished(default_collate(rows))
 
-    def _stacked(self, rows: Sequence[int]) -> Batch:
+    def _stacked(self, rows: RowNumbers, stored: Batch | None = None) -> Batch:
+        stored = stored or self._shards.batch(rows, np.int64)
         batch = {
             name: torch.from_numpy(values) if isinstance(values, np.ndarray) else values
-            for name, values in self._viewer.batch(rows).items()
+            for name, values in self._viewer.of(rows, stored).items()
         }
         if self._viewer.isolates_samples and not self._flattens:
             batch["attention_mask"] = block_mask(batch["position_ids"], self._attention)
@@ -80,6 +86,10 @@ class _WholeBatches(ShardDataset):
     def __getitems__(self, rows: Sequence[int]) -> Any:
         return self._finished(self._stacked(rows))
 
+    def batches(self, rows: NDArray[Any], size: int) -> Iterator[Batch]:
+        for numbers, stored in self._shards.batches(rows, size, np.int64):
+            yield self._finished(self._stacked(numbers, stored))
+
 
 def _unchanged(batch: Any) -> Any:
     return batch
@@ -94,7 +104,13 @@ class _Loader(DataLoader[Batch]):
             yield from super().__iter__()
             return
         sampler.delivered = position = sampler.start
-        for batch in super().__iter__():
+        batches: Iterator[Batch]
+        if isinstance(self.dataset, _WholeBatches) and not (self.num_workers or self.pin_memory):
+            rows = sampler.indices()[: len(self) * sampler.batch_size]
+            batches = self.dataset.batches(rows, sampler.batch_size)
+        else:
+            batches = super().__iter__()
+        for batch in batches:
             sampler.delivered = position = position + sampler.batch_size
             yield batch
 

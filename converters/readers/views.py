@@ -1,6 +1,5 @@
 """Stored rows as `transformers` takes them, and batches trimmed to their longest row."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from converters.core.errors import MindshardError
 from converters.core.target import IGNORE
+from converters.mindrecord.reader import RowNumbers
 from converters.readers.shards import Shards
 
 Batch = dict[str, Any]
@@ -35,8 +35,7 @@ class Viewer:
             self._bounds = shards.sample_bounds  # loaded here, so that workers share it
         self.isolates_samples = view == "transformers" and shards.layout == "packed"
 
-    def batch(self, rows: Sequence[int]) -> Batch:
-        batch = self._shards.batch(rows, np.int64)
+    def of(self, rows: RowNumbers, batch: Batch) -> Batch:
         if self._view == "stored" and not self._multiple:
             return batch
         is_real = self._real_positions(rows, batch)
@@ -51,7 +50,7 @@ class Viewer:
             return np.where(batch[names["loss_mask"]] != 0, labels, IGNORE)
         return labels
 
-    def _real_positions(self, rows: Sequence[int], batch: Batch) -> NDArray[np.bool_]:
+    def _real_positions(self, rows: RowNumbers, batch: Batch) -> NDArray[np.bool_]:
         """By position, never by id: the pad id may be a real token too."""
         names, table = self._shards.names, self._shards.samples
         shape = batch[names["tokens"]].shape

@@ -12,7 +12,7 @@ from converters.mindrecord import index, writer
 from converters.mindrecord.header import Column, Schema
 from converters.mindrecord.padded import PaddedColumn, join_records
 from converters.mindrecord.reader import ShardSet, members_of
-from converters.mindrecord.records import decode_arrays, encode_row, split_cells
+from converters.mindrecord.records import decode_blobs, encode_row
 
 EDGES = [0, -100, 127, 128, -128, -129, 32767, 32768, -32768, -32769, 2**31 - 1, -(2**31)]
 NUMBERS = ["int32", "int64", "float32", "float64"]
@@ -126,9 +126,11 @@ def test_every_head_length_of_a_padded_row(length, fill, high):
     sizes = column.cell_sizes(heads)
     data = join_records([column.cells(values, heads * 0, heads)], [sizes])
     ends = (sizes + 8).cumsum()
-    cells = [split_cells(data[end - n - 8 : end], 1)[0] for end, n in zip(ends, sizes, strict=True)]
-    decoded = decode_arrays(Column("int32", (-1,)), cells, packed=True)
-    assert decoded.tolist() == [[*values[:head], *[fill] * (length - head)] for head in heads]
+    records = [data[end - size - 8 : end] for end, size in zip(ends, sizes, strict=True)]
+    expected = [[*values[:head], *[fill] * (length - head)] for head in heads]
+    for rows in (slice(None), slice(1, None), slice(None, 0, -1), slice(-1, None)):
+        decoded = decode_blobs({"x": Column("int32", (-1,))}, records[rows], packed=True)
+        assert decoded["x"].tolist() == expected[rows]
 
 
 def test_golden_files(assets):

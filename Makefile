@@ -1,0 +1,32 @@
+# MindSpore 2.10 needs Python 3.10 to 3.12.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.demo
+	$(BIN)/mindshard convert examples/chat_zh.jsonl --tokenizer demo --seq-length 128 \
+		--output out/demo --overwrite
+	$(BIN)/mindshard parity out/demo
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install -q -e . mindspore==2.10.0 torch==2.13.0
+	touch $@
+
+$(VENV)/.dev: setup.cfg tools/mindformers-requirements.txt | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q --no-deps -r tools/mindformers-requirements.txt
+	touch $@ $(VENV)/.demo

@@ -1,0 +1,66 @@
+"""Small helpers that tests in every folder share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLE = ROOT / "examples/chat_zh.jsonl"
+DEMO_MODEL = ROOT / "tokenizers/demo/tokenizer.model"
+DEMO = SentencePieceProcessor(str(DEMO_MODEL))
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def python(*arguments, cwd=ROOT, env=None, **options):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=300,
+        **options,
+    )
+
+
+def mindshard(*arguments, **options):
+    """Run the real command in a process of its own. A traceback is always a failure."""
+    result = python("-m", "converters", *arguments, **options)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def chat(*texts, roles=None):
+    """A BELLE record whose texts alternate between question and answer, unless `roles` says."""
+    roles = roles or ["human", "gpt"] * len(texts)
+    return {"conversations": [{"from": r, "value": t} for r, t in zip(roles, texts, strict=False)]}
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
+    return path
+
+
+def write_foreign(path, rows, shards=1):
+    """A set of int32 array columns from MindSpore's own FileWriter."""
+    from mindspore.mindrecord import FileWriter
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = FileWriter(str(path), shards)
+    writer.set_header_size(1 << 14)
+    writer.set_page_size(1 << 17)
+    writer.add_schema({name: {"type": "int32", "shape": [-1]} for name in rows[0]})
+    writer.write_raw_data([{k: np.array(v, np.int32) for k, v in row.items()} for row in rows])
+    writer.commit()
+    return path
+
+
+def tree(folder):
+    """Every file's bytes, but for the YAML, which names the folder."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {str(p.relative_to(folder)): p.read_bytes() for p in files if p.suffix != ".yaml"}
