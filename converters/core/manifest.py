@@ -1,5 +1,6 @@
 """The record of what an output holds and how it was made."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,7 +94,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     files: dict[str, FileHash]  # relative to the manifest's folder
 
     def to_bytes(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+        return _sealed(msgspec.json.format(msgspec.json.encode(self)).removesuffix(b"\n}"))
+
+
+def _sealed(text: bytes) -> bytes:
+    """Ends the JSON object with `checksum`: the SHA-256 of all that precedes its comma."""
+    return b'%s,\n  "checksum": "%s"\n}\n' % (text, hashlib.sha256(text).hexdigest().encode())
+
+
+def matches_own_checksum(text: bytes) -> bool:
+    return text == _sealed(text[: -len(_sealed(b""))])
 
 
 @dataclass(frozen=True)
