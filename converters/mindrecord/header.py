@@ -1,6 +1,7 @@
 """The JSON header that starts every data file, and the checks that it describes that file."""
 
 import os
+import stat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -109,12 +110,21 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     def indexed_columns(self) -> list[str]:
         return [field.index_field for field in self.index_fields or []]
 
+    @property
+    def own_name(self) -> str:
+        return base_name(self.shard_addresses[self.shard_id])
+
     def page_start(self, page_id: Any) -> Any:
         """The file offset of a page, or of each in an array of pages."""
         return self.header_size + page_id * self.page_size
 
     def to_bytes(self) -> bytes:
         return with_length(msgspec.json.encode(self))
+
+
+def base_name(address: str) -> str:
+    """Early releases stored whole paths in `shard_addresses`."""
+    return address.rpartition("/")[2]
 
 
 def with_length(payload: bytes) -> bytes:
@@ -124,6 +134,8 @@ def with_length(payload: bytes) -> bytes:
 def read_header(path: Path) -> Header:
     """Parse the header. `check_pages` says whether the rest of the file lives up to it."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+            raise ShardError(path, "is not a MindRecord file: it is a folder, pipe or device.")
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             start = file.read(LENGTH_BYTES + 1)
@@ -165,8 +177,10 @@ def check_pages(path: Path, header: Header) -> None:
 def _contradiction(header: Header) -> str | None:
     if header.shard_id >= len(header.shard_addresses):
         return "the shard's number is not in the list of its set"
-    if any(not name or "\0" in name for name in header.shard_addresses):
+    if not all(header.shard_addresses) or "\0" in "".join(header.shard_addresses):
         return "the list of its set holds something that is no file name"
+    if not header.schema.columns:
+        return "it has no columns"
     if not set(header.indexed_columns) <= set(header.schema.scalars):
         return "it indexes a column that it does not have"
     if any(column.type == "string" for column in header.schema.blobs.values()):

@@ -1,9 +1,10 @@
 """The SQLite index beside each data file, which says where every row lies."""
 
 import errno
+import os
 import sqlite3
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,18 +61,15 @@ def write_index(
     path: Path,
     header: Header,
     table: NDArray[np.int64],
-    indexed_values: Mapping[str, Sequence[Any]] | None = None,
+    copies: Iterable[Sequence[Any]] = (),
 ) -> None:
-    """`indexed_values` holds a copy of each column that the header's `index_fields` names."""
+    """`copies` yields each row's values of the columns that the header's `index_fields` names."""
     declarations = [f"{name} INT NOT NULL" for name in INDEX_COLUMNS]
-    key, copies = ["ROW_ID"], []
+    key = ["ROW_ID"]
     for number, name in enumerate(header.indexed_columns):
         sql_type = _SQL_TYPES[header.schema.columns[name].type[:3]]
-        declarations += [f"INC_{number} INT", f"{_quoted(name + '_0')} {sql_type}"]
+        declarations += [f"INC_{number} INT", f"{copy_column(name)} {sql_type}"]
         key.append(f"INC_{number}")
-        copies += [[0] * len(table), (indexed_values or {})[name]]
-    if copies:
-        table = np.column_stack([table.astype(object), *(np.array(c, object) for c in copies)])
 
     path.touch()  # SQLite would create it with mode 0644, whatever the umask allows
     try:
@@ -82,20 +80,23 @@ def write_index(
                 f"CREATE TABLE INDEXES({', '.join(declarations)}, PRIMARY KEY({', '.join(key)}))"
             )
             database.execute("CREATE TABLE SHARD_NAME(NAME TEXT NOT NULL)")
-            name = header.shard_addresses[header.shard_id]
-            database.execute("INSERT INTO SHARD_NAME VALUES (?)", [name])
-            one_row = f"({','.join('?' * table.shape[1])})"
-            step = 1 if copies else _ROWS_PER_INSERT
-            for start in range(0, len(table), step):
-                rows = table[start : start + step]
+            database.execute("INSERT INTO SHARD_NAME VALUES (?)", [header.own_name])
+            one_row = f"({','.join('?' * table.shape[1])}{',0,?' * len(header.indexed_columns)})"
+            if header.indexed_columns:
+                whole = ([*row.tolist(), *copy] for row, copy in zip(table, copies, strict=True))
+                database.executemany(f"INSERT INTO INDEXES VALUES {one_row}", whole)
+                return
+            for start in range(0, len(table), _ROWS_PER_INSERT):
+                rows = table[start : start + _ROWS_PER_INSERT]
                 statement = f"INSERT INTO INDEXES VALUES {','.join([one_row] * len(rows))}"
                 database.execute(statement, rows.ravel().tolist())
     except sqlite3.OperationalError as error:
         raise OSError(errno.EIO, str(error), str(path)) from error
 
 
-def _quoted(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
+def copy_column(name: str) -> str:
+    """The quoted SQL name of an indexed column's copy."""
+    return "`" + name.replace("`", "``") + "_0`"
 
 
 class MisplacedRows(ShardError):
@@ -111,21 +112,39 @@ def read_index(shard: Path, header: Header) -> NDArray[np.int64]:
     return table
 
 
-def stored_table(shard: Path, header: Header) -> NDArray[np.int64]:
-    path, rows = index_path(shard), header.row_count
-    if not path.is_file():
+@contextmanager
+def opened_index(shard: Path) -> Iterator[sqlite3.Connection]:
+    """Whatever goes wrong while it is read names the file."""
+    path = index_path(shard)
+    if not os.path.isfile(path):
         raise ShardError(path, f"is missing: every shard needs its index. {REBUILD_HINT}")
     try:
-        path.open("rb").close()  # SQLite does not say why it cannot open a file
+        _check_length(path)
         uri = f"{path.absolute().as_uri()}?immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as database:
-            names = _stored_names(database)
-            table = _select_rows(database, rows + 1)
+            yield database
+    except ShardError:
+        raise
     except OSError as error:
         raise ShardError(path, f"cannot be read: {error.strerror}.") from error
     except (sqlite3.Error, ValueError, TypeError, OverflowError, MemoryError) as error:
         raise ShardError(path, f"is cut short or damaged ({error}). {REBUILD_HINT}") from error
 
+
+def _check_length(path: Path) -> None:
+    """SQLite reads zeros for the lost end of a page, and does not say why it cannot open a file."""
+    with path.open("rb") as file:
+        start, size = file.read(32), os.fstat(file.fileno()).st_size
+    page_size, pages = int.from_bytes(start[16:18], "big"), int.from_bytes(start[28:32], "big")
+    if start.startswith(b"SQLite") and size < page_size * pages:
+        raise sqlite3.DatabaseError(f"it has {size:,} of {page_size * pages:,} bytes")
+
+
+def stored_table(shard: Path, header: Header) -> NDArray[np.int64]:
+    path, rows = index_path(shard), header.row_count
+    with opened_index(shard) as database:
+        names = _stored_names(database)
+        table = _select_rows(database, rows + 1)
     if names != [shard.name]:
         raise ShardError(path, f"is the index of {names}, not of {shard.name!r}. {REBUILD_HINT}")
     if len(table) != rows:

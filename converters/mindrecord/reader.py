@@ -12,30 +12,33 @@ from numpy.typing import NDArray
 from converters.core.errors import MindshardError
 from converters.core.open_files import OpenFiles
 from converters.mindrecord import index, records
-from converters.mindrecord.header import Header, ShardError, check_pages, read_header
+from converters.mindrecord.header import Header, ShardError, base_name, check_pages, read_header
 from converters.mindrecord.integers import UnequalCells
 
 
 def members_of(path: Path) -> list[Path]:
     """Every data file of the set that `path` belongs to, in row order."""
-    members = [path.with_name(name) for name in member_names(path, read_header(path))]
+    members = listed_members(path, checked_header(path))
     for member in members:
-        if not member.exists():
+        if not os.path.exists(member):
             raise ShardError(member, f"is missing, but {path.name} lists it as part of its set.")
     return members
 
 
-def member_names(path: Path, header: Header) -> list[str]:
+def listed_members(path: Path, header: Header) -> list[Path]:
+    return [path.parent / base_name(address) for address in header.shard_addresses]
+
+
+def checked_header(path: Path, any_name: bool = False) -> Header:
+    header = read_header(path)
     check_pages(path, header)
-    # Early releases stored whole paths.
-    names = [Path(address).name or "_" for address in header.shard_addresses]
-    if names[header.shard_id] != path.name:
+    if header.own_name != path.name and not any_name:
         raise ShardError(
             path,
-            f"was renamed: it was written as {names[header.shard_id]!r}, and MindSpore opens it "
-            "under no other name. Rename it back; `mindshard reshard` can then give it a new one.",
+            f"was renamed: it was written as {header.own_name!r}, and MindSpore opens it under no "
+            "other name. Rename it back, or rewrite it under a new one with `mindshard reshard`.",
         )
-    return names
+    return header
 
 
 RowNumbers = Sequence[int] | NDArray[Any]
@@ -53,7 +56,9 @@ class ShardSet:
     Arrays and numbers come as NumPy arrays, `string` columns as `str`, `bytes` columns as `bytes`.
     """
 
-    def __init__(self, paths: Sequence[Path], find_rows: RowFinder = index.read_index) -> None:
+    def __init__(
+        self, paths: Sequence[Path], find_rows: RowFinder = index.read_index, any_name: bool = False
+    ) -> None:
         self.paths = list(paths)
         self.locations = [os.path.abspath(path) for path in paths]  # in case of a later chdir
         first = read_header(paths[0])
@@ -61,8 +66,7 @@ class ShardSet:
         self._blob_columns, self._scalar_columns = self.schema.blobs, self.schema.scalars
         blobs, raws = [], []
         for number, path in enumerate(paths):
-            header = read_header(path)
-            member_names(path, header)
+            header = checked_header(path, any_name)
             if (header.schema.columns, header.version) != (self.schema.columns, self.version):
                 raise ShardError(path, f"has other columns or another version than {paths[0]}.")
             table = find_rows(path, header)
@@ -127,6 +131,10 @@ class ShardSet:
         """The rows' blob records, or their raw ones, as they lie in the file."""
         extents = (self._raws if raw else self._blobs)[rows].tolist()
         return self._files.read_many(self.locations, extents)
+
+    def stored_sizes(self, raw: bool = False) -> NDArray[np.int64]:
+        """The size of each row's blob record, or of its raw one if there are scalar columns."""
+        return (self._raws if raw else self._blobs)[:, 2]
 
     def _decode(self, rows: NDArray[np.int64], integer_type: Any) -> dict[str, Any]:
         batch = {}

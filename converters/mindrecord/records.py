@@ -21,11 +21,15 @@ def encode_row(schema: Schema, row: Mapping[str, Any]) -> tuple[bytes, bytes]:
         name: row[name] if column.type == "string" else np.asarray(row[name], column.type).item()
         for name, column in schema.scalars.items()
     }
-    cells = [_encode_cell(column, row[name]) for name, column in schema.blobs.items()]
+    raw = with_length(msgspec.msgpack.encode(scalars)) if scalars else NO_SCALARS
+    return raw, encode_blob(schema.blobs, row)
+
+
+def encode_blob(columns: Mapping[str, Column], row: Mapping[str, Any]) -> bytes:
+    cells = [_encode_cell(column, row[name]) for name, column in columns.items()]
     if len(cells) > 1:
         cells = [len(cell).to_bytes(LENGTH_BYTES, "big") + cell for cell in cells]
-    raw = with_length(msgspec.msgpack.encode(scalars)) if scalars else NO_SCALARS
-    return raw, with_length(b"".join(cells) if cells else _NO_BLOBS)
+    return with_length(b"".join(cells) if cells else _NO_BLOBS)
 
 
 def _encode_cell(column: Column, value: Any) -> bytes:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.core.errors import MindshardError
-from converters.mindrecord.header import Header, Page, RowGroup, Schema
+from converters.mindrecord.header import Header, IndexField, Page, RowGroup, Schema
 
 Sizes = NDArray[np.int64]
 
@@ -48,7 +48,14 @@ def even_cuts(rows: int, shards: int) -> list[int]:
 class SetLayout:
     """Headers for a whole set. Its files must agree on the header size and the page size."""
 
-    def __init__(self, names: Sequence[str], schema: Schema, raw: Sizes, blob: Sizes) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        schema: Schema,
+        raw: Sizes,
+        blob: Sizes,
+        indexed: Sequence[str] = (),
+    ) -> None:
         self.cuts = even_cuts(len(blob), len(names))
         runs = [slice(*self.cuts[n : n + 2]) for n in range(len(names))]
         largest_record = int(max(raw.max(initial=0), blob.max(initial=0)))
@@ -59,6 +66,7 @@ class SetLayout:
         self._pages = [_paginate(raw[run], blob[run], page_size, n) for n, run in enumerate(runs)]
         self._common = Header(
             header_size=1 << 40,
+            index_fields=[IndexField(name) for name in indexed] or None,
             page=None,
             page_size=page_size,
             schemas=[schema],

@@ -26,6 +26,7 @@ def locate(path: PathName, split: str = "train") -> Located:
     if manifest is None:
         return Located(_foreign_paths(path, split), None, split)
     output = read_output(manifest)
+    check_shard_lists(output)
     splits, whole = output.manifest.splits, Path(os.path.abspath(path))
     for name, entry in splits.items():
         paths = [output.folder / shard for shard in entry.shards]
@@ -40,7 +41,21 @@ def locate(path: PathName, split: str = "train") -> Located:
     return Located([output.folder / shard for shard in splits[split].shards], output, split)
 
 
+def check_shard_lists(output: Output) -> None:
+    files = output.manifest.files
+    for name, split in output.manifest.splits.items():
+        if not split.shards or not all(s in files and "\0" not in s for s in split.shards):
+            raise MindshardError(
+                f"{output.path}: is damaged: the shards of {name!r} are not among its files."
+            )
+
+
 def find_manifest(path: Path) -> Path | None:
+    return next(filter(is_manifest, manifest_places(path)), None)
+
+
+def manifest_places(path: Path) -> list[Path]:
+    """Where the manifest for `path` could lie, the likeliest first."""
     path = Path(os.path.abspath(path))
     if path.is_dir():
         candidates = [path / MANIFEST, *([path.parent / MANIFEST] if path.name in SPLITS else [])]
@@ -52,13 +67,14 @@ def find_manifest(path: Path) -> Path | None:
     else:
         digits = len(path.name) - len(path.name.rstrip("0123456789"))
         stems = [path.name[: len(path.name) - count] for count in range(digits + 1)]
+        stems += [stems[-1].removesuffix(f".{split}") for split in SPLITS[1:]]
         stems = stems if path.exists() else stems[:1]
         candidates = [path.with_name(f"{stem}.{MANIFEST}") for stem in stems]
         if path.name.endswith(MANIFEST):
             candidates.append(path)
         if path.parent.name in SPLITS and path.exists():
             candidates.append(path.parent.parent / MANIFEST)
-    return next(filter(is_manifest, candidates), None)
+    return candidates
 
 
 def _foreign_paths(path: Path, split: str) -> list[Path]:
