@@ -2,17 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from converters.core.data_files import declared_names
 from converters.core.errors import MindshardError
-from converters.core.manifest import MANIFEST, is_manifest, read_output
+from converters.core.manifest import MANIFEST, REJECTS, is_manifest, read_output
 from converters.core.target import load_target
+from converters.pipeline.executors import WorkerLost
 from converters.pipeline.workspace import Workspace
 
 # After bad input, this many finished chunks are worth keeping for the corrected run.
 _CHUNKS_WORTH_KEEPING = 16
+
+
+def is_inside(name: str) -> bool:
+    """Whether a name from a manifest stays within the manifest's folder."""
+    return not name.startswith("/") and ".." not in name.split("/") and "\0" not in name
 
 
 class Destination(ABC):
@@ -23,8 +28,8 @@ class Destination(ABC):
     def __init__(self, output: Path, overwrite: bool) -> None:
         self.output, self._overwrite = output, overwrite
         self.workspace = Workspace(output)
-        # Exists from the first change to the output until the run ends.
-        self._journal = self.workspace.folder / "publishing.json"
+        # Lets a run that died after publishing a new output be repeated, without --overwrite.
+        self._unfinished = self.workspace.folder / "unfinished"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -37,19 +42,25 @@ class Destination(ABC):
             workspace.prepare()
             yield
             keep = False
-        except BaseException:
+        except BaseException as error:
             self.recover()
+            bad_input = isinstance(error, MindshardError) and not isinstance(error, WorkerLost)
             chunks = len(list(workspace.spool.glob("*.chunk")))
-            keep = self._journal.exists() or chunks >= _CHUNKS_WORTH_KEEPING
+            enough = _CHUNKS_WORTH_KEEPING if bad_input else 1
+            keep = self._unfinished.exists() or chunks >= enough
             raise
         finally:
             workspace.release(keep)
 
     def refuse_unless_replacing(self, existing: Path) -> None:
-        if not (self._overwrite or self._journal.exists()):
+        if not (self._overwrite or self._unfinished.exists()):
             raise MindshardError(
                 f"{existing} already exists. Pass --overwrite to replace it, or use another name."
             )
+
+    def begin_publishing(self) -> None:
+        if not self._overwrite:
+            self._unfinished.touch()
 
     def listed_in_manifest(self) -> set[str]:
         """The files of the set that is there now, if we wrote it."""
@@ -57,17 +68,18 @@ class Destination(ABC):
         if not is_manifest(path):
             return set()
         try:
-            files = read_output(path).manifest.files
+            manifest = read_output(path).manifest
         except MindshardError as error:
             raise MindshardError(f"{error} Remove the old output yourself.") from error
-        trainers = [name for t in declared_names("schemas") for name in load_target(t).trainers]
-        inside = (
-            name for name in files if not name.startswith("/") and ".." not in Path(name).parts
-        )
-        return {*inside, *map(self.sidecar, [MANIFEST, *trainers])}
+        if self.sidecar(REJECTS) not in manifest.files:  # copied here: it lists another set
+            return set()
+        unlisted = [MANIFEST]
+        with suppress(MindshardError):  # a target that this version does not know
+            unlisted += load_target(manifest.recipe.target).trainers
+        return {*filter(is_inside, manifest.files), *map(self.sidecar, unlisted)}
 
     def recover(self) -> None:  # noqa: B027
-        """Undo what an interrupted publication left half done."""
+        """Undo or finish what an interrupted publication left half done."""
 
     @abstractmethod
     def check(self) -> None: ...

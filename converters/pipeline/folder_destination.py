@@ -4,11 +4,13 @@ import ctypes
 import errno
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from converters.core.errors import MindshardError
-from converters.core.manifest import MANIFEST, SPLITS
+from converters.core.manifest import MANIFEST, SPLITS, is_manifest
 from converters.mindrecord.discovery import looks_like_shard
+from converters.mindrecord.header import ShardError, read_header
 from converters.pipeline.destination import Destination
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -46,12 +48,37 @@ class FolderDestination(Destination):
 
     def staged(self, name: str) -> Path:
         path = self.workspace.stage / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
     def recover(self) -> None:
-        if self._aside.exists() and not self.folder.exists():
+        if not self._aside.exists():
+            return
+        if not self.folder.exists() or not any(self.folder.iterdir()):
             self._aside.rename(self.folder)
+        elif is_manifest(self.folder / MANIFEST) or self._resharded():
+            self._discard_aside()
+        else:
+            raise MindshardError(
+                f"An interrupted run left the old {self.folder} at {self._aside}, and other files "
+                "have taken its place. Move them away to have it restored, or delete it."
+            )
+
+    def _discard_aside(self) -> None:
+        """Renamed first, so that a half-deleted set is never restored."""
+        shutil.rmtree(self.workspace.stage, ignore_errors=True)
+        self._aside.rename(self.workspace.stage)
+
+    def _resharded(self) -> set[str]:
+        """`reshard` writes no manifest for a foreign set, but the shards have our names."""
+        found: set[str] = set()
+        for split in SPLITS:
+            with suppress(ShardError):
+                listed = read_header(self.folder / self.shard_names(split, 1)[0]).shard_addresses
+                names = self.shard_names(split, len(listed))
+                if names == [f"{split}/{name}" for name in listed]:
+                    found |= {*names, *(f"{name}.db" for name in names)}
+        return found
 
     def check(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
@@ -64,11 +91,12 @@ class FolderDestination(Destination):
 
     def _foreign(self) -> list[str]:
         """Files, links and empty folders that are not part of our old set."""
-        ours, found = self.listed_in_manifest(), []
+        ours, found = self.listed_in_manifest() or self._resharded(), []
         for path in self.folder.rglob("*"):
             if path.is_symlink() or not path.is_dir() or not any(path.iterdir()):
                 found.append(str(path.relative_to(self.folder)))
-        return [name for name in found if name not in ours and name not in SPLITS]
+        ours |= {split for split in SPLITS if (self.folder / split).is_dir()}
+        return [name for name in found if name not in ours]
 
     def _in_the_way(self, name: str) -> MindshardError:
         return MindshardError(
@@ -81,17 +109,19 @@ class FolderDestination(Destination):
         if replacing:
             self._carry_over()
             shutil.copymode(self.folder, stage)
-        self._journal.touch()
+        self.begin_publishing()
         if replacing and exchange(stage, self.folder):
             return
         if replacing:
-            shutil.rmtree(self._aside, ignore_errors=True)
             self.folder.rename(self._aside)
         stage.rename(self.folder)
+        if replacing:
+            self._discard_aside()
 
     def _carry_over(self) -> None:
-        for name in self._foreign():
-            old, new = self.folder / name, self.workspace.stage / name
+        foreign, stage = self._foreign(), self.workspace.stage
+        for name in foreign:
+            old, new = self.folder / name, stage / name
             if new.exists() and not (new.is_dir() and old.is_dir() and not old.is_symlink()):
                 raise self._in_the_way(name)
             new.parent.mkdir(parents=True, exist_ok=True)
@@ -102,3 +132,7 @@ class FolderDestination(Destination):
                 os.link(old, new, follow_symlinks=False)
             except OSError:  # a file system without hard links
                 shutil.copy2(old, new, follow_symlinks=False)
+        # A private folder stays private.
+        for part in {part for name in foreign for part in (Path(name), *Path(name).parents)}:
+            if (stage / part).is_dir() and not (stage / part).is_symlink():
+                shutil.copymode(self.folder / part, stage / part)

@@ -14,7 +14,7 @@ from converters.core.open_files import OpenFiles
 # One per kept sample. `record` counts within the chunk, from 0.
 SAMPLE = np.dtype([("length", "<i4"), ("trained", "<i4"), ("record", "<i4"), ("is_document", "?")])
 PAIR_BYTES = 8
-_PREFIX_BYTES = 12  # the report's length, and a checksum of the rest
+_PREFIX_BYTES = 12  # the report's length, and a checksum of all else
 
 
 class Reject(msgspec.Struct):
@@ -37,10 +37,11 @@ class ChunkReport(msgspec.Struct):
 
 def write_chunk(path: Path, report: ChunkReport, pairs: NDArray[np.int32]) -> None:
     head = msgspec.msgpack.encode(report)
-    checksum = zlib.crc32(pairs.data, zlib.crc32(head)) if len(pairs) else zlib.crc32(head)
+    length = len(head).to_bytes(8, "little")
+    checksum = zlib.crc32(pairs.data if len(pairs) else b"", zlib.crc32(length + head))
     partial = path.with_suffix(f".{os.urandom(4).hex()}")
     with partial.open("wb") as file:
-        file.write(len(head).to_bytes(8, "little") + checksum.to_bytes(4, "little") + head)
+        file.write(length + checksum.to_bytes(4, "little") + head)
         file.write(pairs.data)
     partial.replace(path)
 
@@ -50,8 +51,8 @@ def is_whole(path: Path) -> bool:
     if not path.exists():
         return False
     content = path.read_bytes()
-    checksum = zlib.crc32(memoryview(content)[_PREFIX_BYTES:]).to_bytes(4, "little")
-    return any(content[:8]) and content[8:_PREFIX_BYTES] == checksum
+    checksum = zlib.crc32(memoryview(content)[_PREFIX_BYTES:], zlib.crc32(content[:8]))
+    return content[8:_PREFIX_BYTES] == checksum.to_bytes(4, "little")
 
 
 def read_report(path: Path) -> tuple[ChunkReport, int]:
