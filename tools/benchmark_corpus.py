@@ -22,7 +22,7 @@ def conversations(corpora: Path, count: int) -> Iterator[dict[str, Any]]:
     rng = random.Random(0)
 
     def spliced(length: int) -> str:
-        text = rng.choice(sentences)[: max(2, length // 2)]
+        text: str = rng.choice(sentences)[: max(2, length // 2)]
         while len(text.encode()) < length:
             text += rng.choice(sentences)
         return text.encode()[: max(length, 30)].decode(errors="ignore")

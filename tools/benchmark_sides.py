@@ -72,7 +72,7 @@ def datasets_map(corpus: str, model: str, folder: str, length: str) -> None:
         all_ids = np.zeros((len(chats), width), np.int32)
         all_labels = np.full_like(all_ids, -100)
         for row, chat in enumerate(chats):
-            ids, labels = [], []
+            ids, labels = list[int](), list[int]()
             for turn in chat:
                 text, asks = next(encoded), turn["from"] == "human"
                 ids += [195 if asks else 196, *text]

@@ -45,7 +45,7 @@ def rows(framework: Framework, shards: Shards) -> Iterator[Arrays]:
     if framework == "torch":
         from converters.readers.pytorch import make_loader
 
-        loader = make_loader(shards, 32, world_size=1, drop_last=False, collate_fn=list)
+        loader: Any = make_loader(shards, 32, world_size=1, drop_last=False, collate_fn=list)
         return map(_from_torch, chain.from_iterable(loader))
     from converters.readers.mindspore import mind_dataset
 

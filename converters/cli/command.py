@@ -34,7 +34,8 @@ class Command(click.Command):
             "token_normalize_func": lambda name: name.replace("_", "-"),
             "show_default": True,
         }
-        super().__init__(*args, **kwargs | {"context_settings": settings})
+        super().__init__(*args, **kwargs)
+        self.context_settings = settings
 
     def invoke(self, context: click.Context) -> Any:
         # We use no BLAS, and its idle threads, one per core, would rule out forking workers.

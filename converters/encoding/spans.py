@@ -48,7 +48,7 @@ class Examples:
 
     @property
     def starts(self) -> Lengths:
-        return self.lengths.cumsum() - self.lengths
+        return np.asarray(self.lengths.cumsum() - self.lengths)
 
     def count_in_each(self, flags: NDArray[np.bool_]) -> Lengths:
         return np.diff(np.flatnonzero(flags).searchsorted(self.lengths.cumsum()), prepend=0)
@@ -115,7 +115,7 @@ class SpanEncoder:
             return ids, lengths
         spellings = {token: self._spelling(token) for token in set(ids[places].tolist())}
         pieces, start = [], 0
-        for place in places:
+        for place in places.tolist():
             pieces += [ids[start:place], spellings[ids[place]]]
             start = place + 1
         growth = [len(spellings[token]) - 1 for token in ids[places].tolist()]

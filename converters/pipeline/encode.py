@@ -75,9 +75,7 @@ def encode_chunk(job: Job, source: int, chunk: Chunk) -> tuple[spool.ChunkReport
     faults += [(origins[number], fault) for number, fault in encoded.dropped.items()]
     lines = chunk.lines() if faults else None
     rejects = [
-        spool.Reject(
-            number, lines and lines[number], getattr(fault, "reason", MALFORMED), str(fault)
-        )  # type: ignore[arg-type]
+        spool.Reject(number, lines[number] if lines else None, _reason(fault), str(fault))
         for number, fault in sorted(faults, key=lambda entry: entry[0])
     ]
 
@@ -104,3 +102,7 @@ def encode_chunk(job: Job, source: int, chunk: Chunk) -> tuple[spool.ChunkReport
         seen_ids=np.packbits(frequency > 0).tobytes(),
     )
     return report, encoded
+
+
+def _reason(fault: Exception) -> str:
+    return fault.reason if isinstance(fault, DroppedRecord) else MALFORMED

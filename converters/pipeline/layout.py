@@ -53,7 +53,7 @@ class RowFormat:
         """By each segment, in the column of input ids."""
         if self.target.layout == "packed":
             return rows.length - 1
-        return np.minimum(rows.length, self.row_length - rows.start_in_row(rows.length))
+        return rows.length.clip(max=self.row_length - rows.start_in_row(rows.length))
 
     def _heads(self, rows: Rows) -> dict[Content, Numbers]:
         """How many elements of each row come before the padding."""

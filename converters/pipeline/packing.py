@@ -19,7 +19,7 @@ def best_fit_decreasing(sizes: NDArray[np.int64], capacity: int, slots: int) -> 
     spaces: list[int] = []  # the keys of `bins_with` that have a bin, ascending
     loads: list[int] = []
     chosen = array("i")
-    for size in memoryview(sizes[order]):
+    for size in sizes[order].data:
         place = bisect_left(spaces, size)
         if place == len(spaces):
             number, space = len(loads), capacity

@@ -60,7 +60,7 @@ class Shards(ShardSet):
                 return None
             # Runs of one id, such as labelled padding, fit every shift.
             telling = (labels != IGNORE) & (np.diff(labels, append=labels[-1:]) != 0)
-            trained += np.count_nonzero(telling)
+            trained += int(telling.sum())
             matches += [
                 np.sum((labels[: len(ids[k:])] == ids[k:])[telling[: len(ids[k:])]])
                 for k in range(3)

@@ -75,9 +75,9 @@ class RecordReader:
         return self._forms[names](fields)
 
     def _renamed(self, fields: Fields) -> Fields:
-        """Put each field that the user named under its slot's name."""
+        """Put each field that the user named under its slot's name, and a namesake aside."""
         named = {slot: look_up(fields, name) for slot, name in self._named.items()}
-        kept = {name: value for name, value in fields.items() if name not in named}
+        kept = {name + " " * (name in named): value for name, value in fields.items()}
         return kept | {slot: value for slot, value in named.items() if not is_absent(value)}
 
     def _form(self, names: Collection[str]) -> Form:

@@ -102,5 +102,6 @@ def _derailed(file: TextFile, line: int, text: bytes, done: int) -> MindshardErr
             f"{fault}. A quote or bracket is out of place, so --skip-bad cannot pass it.",
         )
     return file.error(
-        line, "the JSON that starts here is never closed. Is the file cut short? Copy it again."
+        line,
+        "the JSON that starts here is never closed. Is the file cut short, or a bracket missing above?",
     )

@@ -45,8 +45,9 @@ class TextFile:
                 text = decoder.decode(raw, final=not raw)
                 block = raw if is_utf8 else text.encode()
             except UnicodeError as error:
-                before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-                newlines = before.count(b"\n" if isinstance(before, bytes) else "\n")
+                newlines = 0
+                if isinstance(error, UnicodeDecodeError):
+                    newlines = error.object[: error.start].count(b"\n")
                 raise self._wrong_encoding(line + newlines) from error
             if first and b"\0" in block[:16]:  # UTF-16 of plain ASCII is also valid UTF-8
                 raise self._wrong_encoding(1)

@@ -1,0 +1,152 @@
+"""Each family against its maker's definition, and each kind of vocabulary against its own code."""
+
+import pytest
+from sentencepiece import SentencePieceProcessor
+from transformers import AutoTokenizer
+
+from converters import MindshardError
+from tests.support import DEMO, DEMO_MODEL, SMOLLM, chat
+
+MESSAGES = [
+    {"role": role, "content": content}
+    for role, content in [
+        ("system", "Be brief."),
+        ("user", " Café 12345？\n"),
+        ("assistant", "\n你好"),
+        ("user", "c"),
+        ("assistant", "It is"),
+    ]
+]
+RECORD = {"messages": MESSAGES}
+VICUNA = (
+    "A chat between a curious user and an artificial intelligence assistant. "
+    "The assistant gives helpful, detailed, and polite answers to the user's questions."
+)
+ALPACA = (
+    "Below is an instruction that describes a task{}. "
+    "Write a response that appropriately completes the request.\n\n### Instruction:\nq\n\n{}"
+    "### Response:a"
+)
+FURTHER = ", paired with an input that provides further context"
+
+
+@pytest.mark.parametrize("vocabulary", ["demo", "llama2"])
+@pytest.mark.parametrize(
+    ("family", "record", "pieces"),
+    [
+        (
+            "belle",
+            chat("q", "a", "c", "d"),
+            ["Human: \nq\n\nAssistant: \n", "a", 2, "Human: \nc\n\nAssistant: \n", "d", 2],
+        ),
+        ("alpaca", {"instruction": "q", "output": "a"}, [1, ALPACA.format("", ""), 2]),
+        (
+            "alpaca",
+            {"instruction": "q", "input": "x", "output": "a"},
+            [1, ALPACA.format(FURTHER, "### Input:\nx\n\n"), 2],
+        ),
+        (
+            "vicuna",
+            chat("q", "a", "c", "d"),
+            [1, f"{VICUNA} USER: q ASSISTANT: a", 2, "USER: c ASSISTANT: d", 2],
+        ),
+        (
+            "llama2",
+            RECORD,
+            [
+                *(1, "[INST] <<SYS>>\nBe brief.\n<</SYS>>\n\n Café 12345？ [/INST] 你好 ", 2),
+                *(1, "[INST] c [/INST] It is ", 2),
+            ],
+        ),
+    ],
+)
+def test_sentencepiece_families(request, converted, vocabulary, family, record, pieces):
+    model = DEMO_MODEL
+    if vocabulary == "llama2":
+        model = request.getfixturevalue("assets") / "tokenizers/llama2/tokenizer.model"
+    encode = SentencePieceProcessor(str(model)).encode
+    expected = [token for p in pieces for token in (encode(p) if isinstance(p, str) else [p])]
+    result = converted([record], tokenizer=model.parent, template=family, seq_length=512)
+    assert result.samples[0][0] == expected
+
+
+def test_chatml_equals_a_makers_template(converted):
+    expected = AutoTokenizer.from_pretrained(SMOLLM).apply_chat_template(
+        MESSAGES, return_dict=False
+    )
+    assert converted([RECORD], tokenizer=SMOLLM, template="chatml").samples[0][0] == expected
+
+
+def test_llama3_ranks_equal_its_template(assets, converted):
+    model = assets / "tokenizers/llama3.2-vision"
+    source = (assets / "tokenizers/chat_templates/llama3.jinja").read_text()
+    expected = AutoTokenizer.from_pretrained(model).apply_chat_template(
+        MESSAGES, chat_template=source, return_dict=False
+    )
+    for tokenizer, template in ((model / "original/tokenizer.model", None), (model, "llama3")):
+        assert converted([RECORD], tokenizer=tokenizer, template=template).samples[0][0] == expected
+
+
+def test_qwen_ranks_equal_its_later_tokenizer(assets, converted):
+    reference = AutoTokenizer.from_pretrained(assets / "tokenizers/qwen2.5")
+    ranks, record = assets / "tokenizers/qwen-tiktoken", chat("Cafe\u0301 12345", "你好")
+    turns = [
+        ("system", "You are a helpful assistant."),
+        ("user", "Café 12345"),
+        ("assistant", "你好"),
+    ]
+    text = "".join(f"<|im_start|>{role}\n{content}<|im_end|>\n" for role, content in turns)
+    assert converted([record], tokenizer=ranks).samples[0][0] == reference.encode(text)
+
+
+def test_glm4_equals_mindformers_tokenizer(assets, converted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # importing MindFormers creates ./output
+    from mindformers.models.glm2.glm4_tokenizer import ChatGLM4Tokenizer
+
+    model = assets / "tokenizers/glm4"
+    theirs = ChatGLM4Tokenizer(str(model / "tokenizer.model"))
+    turns = [theirs.build_single_message(m["role"], "", m["content"]) for m in MESSAGES]
+    expected = [*theirs.get_prefix_tokens(), *(token for turn in turns for token in turn), 151336]
+    assert converted([RECORD], tokenizer=model).samples[0][0] == expected
+
+
+def test_a_users_family_file_and_its_mistakes(converted, tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text('\ufeffuser: "{{问}}{text}"\r\nanswer: "{text}{eos}"\r\n', "utf-8")
+    question, answer = DEMO.encode("{问}{x}"), [*DEMO.encode("a"), 7]
+    result = converted([chat("{x}", "a")], template=path, eos_id=7)
+    assert result.samples == [(question + answer, [-100] * len(question) + answer)]
+    for text, message in [
+        ('user: "{text}"\nanswr: "{text}"', "Did you mean `answer`"),
+        ('user: "{txt}"\nanswer: "{text}"', "not under `markers`"),
+        ('user: "{text}"\nanswer: "{eos}"', "lacks {text}"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(MindshardError, match=message):
+            converted([chat("q", "a")], template=path)
+
+
+def test_odd_dialogues_get_a_reason(converted):
+    call = chat("q", '{"name": "f", "arguments": {}}', roles=["human", "function_call"])
+    records = [chat("q", "q", "a", roles=["human", "human", "gpt"]), call, chat("q", "a")]
+    assert converted(records, template="llama2").manifest.counts.dropped == {"not_renderable": 2}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (DEMO_MODEL.read_bytes()[:1000], "not a whole SentencePiece model"),
+        (b"", "not a whole SentencePiece model"),
+        (b'{"model": 1}', "tokenizer.json"),
+        (b"IQ== 0\nIg== 1\n", "2 tiktoken ranks"),
+        (DEMO_MODEL.read_bytes(), "no chat template.*--template"),
+        (None, "no such tokenizer"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unusable_tokenizers(converted, tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "v.model").write_bytes(content)
+    with pytest.raises(MindshardError, match=message):
+        converted([chat("q", "a")], tokenizer=tmp_path / "v.model")

@@ -1,0 +1,227 @@
+import json
+from itertools import groupby
+
+import pytest
+from transformers import AutoTokenizer
+
+from converters import MindshardError
+from tests.support import SMOLLM, chat
+
+TOOLS_TEMPLATE = (
+    "{% if tools %}<|system|>{{ tools | tojson }}<eos>{% endif %}"
+    "{% for m in messages %}<|{{ m.role }}|>{% generation %}"
+    "{% if loop.last and m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+    "{{ m.content }}{% for c in m.tool_calls %}call {{ c.function.name }} ARGUMENTS{% endfor %}"
+    "<eos>{% endgeneration %}{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
+CALL = {"type": "function", "function": {"name": "f", "arguments": '{"城市": "<eos>北京"}'}}
+
+
+def trained(tokenizer, labels):
+    return [tokenizer.decode(list(run)) for on, run in groupby(labels, (-100).__ne__) if on]
+
+
+def said(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
+@pytest.fixture
+def with_template(converted, tiny_model, tmp_path):
+    def run(source, records, **settings):
+        (tmp_path / "t.jinja").write_text(source)
+        return converted(records, tokenizer=tiny_model, template=tmp_path / "t.jinja", **settings)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "{{ c.function.arguments | tojson }}",
+        "{{ '' + c.function.arguments }}",
+        "{{ c.function.arguments }}",
+    ],
+)
+def test_a_tool_call_is_rendered_once_in_the_templates_form(with_template, tiny_model, arguments):
+    messages = [
+        said("user", "q"),
+        said("assistant", None, tool_calls=[CALL], reasoning_content="left out"),
+        said("tool", "result"),
+        said("assistant", "a", reasoning_content="why"),
+    ]
+    record = {"messages": messages, "tools": [{"name": "f", "description": "<|user|>"}]}
+    result = with_template(TOOLS_TEMPLATE.replace("ARGUMENTS", arguments), [record])
+    tokenizer, [(ids, labels)] = AutoTokenizer.from_pretrained(tiny_model), result.samples
+    expected = ['call f {"城市": "<eos>北京"}<eos>', "<think>why</think>a<eos>"]
+    assert trained(tokenizer, labels) == expected
+    assert ids.count(tokenizer.eos_token_id) == 5
+    assert ids.count(tokenizer.convert_tokens_to_ids("<|user|>")) == 1
+    assert result.manifest.counts.notes == {"reasoning_left_out": 1}
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}", "no special token"),
+        ("{{ messages[-1].content }}<eos>", "leaves messages out"),
+        ("{% for m in messages %}{{ m.content | reverse }}<eos>{% endfor %}", "changes them"),
+        ("{% for m in messages * 2 %}<|{{ m.role }}|>{{ m.content }}<eos>{% endfor %}", "twice"),
+        (
+            "{% for m in messages %}{{ m.role }}:{{ m.content }}<eos>{% endfor %}"
+            "{% if add_generation_prompt %}Bot:{% endif %}",
+            "generation prompt differs",
+        ),
+        ("{{ cycler.__init__.__globals__.os.getcwd() }}", "unsafe"),
+        ("{{ messages.clear() }}", "unsafe"),
+        ("{% for %}", "line 1"),
+    ],
+)
+def test_templates_that_cannot_be_trusted_are_refused(with_template, source, message):
+    with pytest.raises(MindshardError, match=message):
+        with_template(source, [chat("q", "a")])
+
+
+def test_a_record_that_the_template_cannot_take_has_a_reason(with_template):
+    source = (
+        "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no system') }}"
+        "{% endif %}<|{{ m.role }}|>{{ m.content }}<eos>{% endfor %}"
+        "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+    )
+    records = [
+        chat("s", "q", "a", roles=["system", "human", "gpt"]),
+        {"messages": [said("user", "q"), said("assistant", None, tool_calls=[CALL])]},
+        chat("a", "q", "q", "a", "a", roles=["gpt", "human", "human", "gpt", "gpt"]),
+    ]
+    result = with_template(source, records)
+    assert [(r["record"], r["detail"]) for r in result.rejects] == [
+        (1, "the template refuses it: no system"),
+        (2, "the template does not render tool calls"),
+    ]
+    assert sum(label != -100 for label in result.samples[0][1]) == 6
+
+
+def test_the_date_comes_from_the_recipe(with_template, tiny_model):
+    source = "{{ strftime_now('%d %b %Y') }}" + TOOLS_TEMPLATE
+    [(ids, _)] = with_template(source, [chat("q", "a")], date="2031-02-03").samples
+    assert AutoTokenizer.from_pretrained(tiny_model).decode(ids).startswith("03 Feb 2031<|user|>")
+
+
+def test_weights_and_the_choice_of_what_is_trained(converted):
+    messages = [said(role, f"{role[0]}{n}") for n in range(3) for role in ("user", "assistant")]
+    messages[1]["weight"] = 0
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM)
+
+    def sample(train):
+        return converted([{"messages": messages}], tokenizer=SMOLLM, train=train).samples[0]
+
+    assert trained(tokenizer, sample("answers")[1]) == ["a1<|im_end|>", "a2<|im_end|>"]
+    assert trained(tokenizer, sample("last")[1]) == ["a2<|im_end|>"]
+    ids, labels = sample("everything")
+    assert ids == labels == tokenizer.apply_chat_template(messages, return_dict=False)
+
+
+def test_qwen3_rewrites_history(assets, converted):
+    model = assets / "tokenizers/qwen3"
+    record = chat("q", "<think>\nfirst\n</think>\n\nA", "q", "<think>\nsecond\n</think>\n\nB")
+    result = converted([record, chat("q", "\nC")], tokenizer=model)
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    assert [trained(tokenizer, labels) for _, labels in result.samples] == [
+        ["A<|im_end|>", "<think>\nsecond\n</think>\n\nB<|im_end|>"],
+        ["<think>\n\n</think>\n\nC<|im_end|>"],
+    ]
+    assert result.manifest.counts.notes == {"reasoning_left_out": 1}
+
+
+def test_the_straddling_token_is_trained(assets, converted, tmp_path):
+    model = assets / "tokenizers/qwen2.5"
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    [(_, labels)] = converted([chat("q", "\nyes")], tokenizer=model).samples
+    assert trained(tokenizer, labels) == ["\n\nyes<|im_end|>"]
+    family = {
+        "user": "{text}\n",
+        "answer_header": "Answer: ",
+        "answer": "{text}{eos}",
+        "join": True,
+    }
+    [(_, labels)] = converted([chat("q", "yes")], tokenizer=model, template=family).samples
+    assert trained(tokenizer, labels) == [" yes<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "stop"),
+    [
+        ("qwen2.5", None, "<|im_end|>"),
+        ("qwen3", None, "<|im_end|>"),
+        ("llama3.2-vision", "llama3_1", "<|eot_id|>"),
+    ],
+)
+def test_real_tool_dialogues_equal_transformers(assets, converted, name, template, stop):
+    model, corpus = (
+        assets / "tokenizers" / name,
+        assets / "corpora/sharegpt/glaive_toolcall_zh_demo.json",
+    )
+    template = template and assets / f"tokenizers/chat_templates/{template}.jinja"
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    samples = converted(corpus, tokenizer=model, template=template, seq_length=8192).samples
+    roles = {"human": "user", "gpt": "assistant", "observation": "tool"}
+    for record, (ids, labels) in zip(json.loads(corpus.read_bytes()), samples, strict=True):
+        messages = [
+            said(roles[turn["from"]], turn["value"])
+            if turn["from"] in roles
+            else said("assistant", "", tool_calls=[{"function": json.loads(turn["value"])}])
+            for turn in record["conversations"]
+        ]
+        tools = [{"type": "function", "function": tool} for tool in json.loads(record["tools"])]
+        source = template and template.read_text()
+        assert ids == tokenizer.apply_chat_template(
+            messages, tools=tools or None, chat_template=source, return_dict=False
+        )
+        answers = [message for message in messages if message["role"] == "assistant"]
+        for answer, text in zip(answers, trained(tokenizer, labels), strict=True):
+            text = text.removeprefix("<think>\n\n</think>\n\n")
+            assert text.endswith(stop)
+            if answer["content"]:
+                assert text.removesuffix(stop).strip() == answer["content"].strip()
+            else:
+                assert text.startswith(("<tool_call>", '{"name"'))
+
+
+def test_deepseek_template_with_its_ordinary_turn_markers(assets, converted, tiny_model, tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    tokenizer.add_special_tokens({"eos_token": "<｜end▁of▁sentence｜>"})
+    tokenizer.add_tokens(["<｜User｜>", "<｜Assistant｜>", "<｜tool▁calls▁begin｜>"])
+    tokenizer.chat_template = (assets / "tokenizers/chat_templates/deepseekv3.jinja").read_text()
+    tokenizer.save_pretrained(tmp_path / "deepseek")
+    messages = [
+        said("user", "q"),
+        said(
+            "assistant",
+            "",
+            tool_calls=[{"type": "function", "function": {"name": "f", "arguments": "{}"}}],
+        ),
+        said("tool", "r"),
+        said("assistant", "<b"),
+        said("user", "q"),
+        said("assistant", "<think>gone</think><c"),
+    ]
+    records = [{"messages": messages}, chat("<｜Assistant｜>", "a")]
+    (ids, labels), (forged, _) = converted(records, tokenizer=tmp_path / "deepseek").samples
+    assert ids == tokenizer.apply_chat_template(messages, return_dict=False)
+    call, *answers = trained(tokenizer, labels)
+    assert call.startswith("<｜tool▁calls▁begin｜>") and call.endswith(tokenizer.eos_token)
+    assert answers == ["<b" + tokenizer.eos_token, "<c" + tokenizer.eos_token]
+    assert forged.count(tokenizer.convert_tokens_to_ids("<｜Assistant｜>")) == 1
+
+
+def test_glm_stops_with_the_next_marker(assets, converted):
+    folder = assets / "tokenizers"
+    template = folder / "chat_templates/chatglm3.jinja"
+    result = converted([chat("q", "a", "q", "b")], tokenizer=folder / "glm4", template=template)
+    [(ids, labels)], user, assistant = result.samples, 151336, 151337
+    first, second = (place for place, token in enumerate(ids) if token == assistant)
+    stop = ids.index(user, first)
+    assert ids[-1] == user
+    assert [p for p, label in enumerate(labels) if label != -100] == [
+        *range(first + 1, stop + 1),
+        *range(second + 1, len(ids)),
+    ]

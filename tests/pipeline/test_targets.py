@@ -1,0 +1,182 @@
+"""Layouts, truncation, plain text and packing, against rows built by hand."""
+
+import json
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+import yaml
+
+from converters.checks.parity import check_parity
+from converters.pipeline.packing import best_fit_decreasing
+from tests.support import DEMO, SMOLLM, chat
+
+EOS, IGNORE = 2, -100
+BARE = {"user": "{text}", "answer": "{text}{eos}"}
+
+
+def example(*texts):
+    ids, labels = [], []
+    for question, answer in zip(texts[::2], texts[1::2], strict=True):
+        question, answer = DEMO.encode(question), [*DEMO.encode(answer), EOS]
+        ids, labels = ids + question + answer, labels + [IGNORE] * len(question) + answer
+    return ids, labels
+
+
+def padded(values, length, fill):
+    return [*values, *[fill] * length][:length]
+
+
+PAIRS = [("问" * (1 + n % 3), "答" * n) for n in range(1, 20)]
+RECORDS = [chat(*pair) for pair in PAIRS]
+
+
+@pytest.mark.parametrize("writer", ["builtin", "mindspore"])
+@pytest.mark.parametrize("target", ["aligned", "aligned-qwen", "shifted"])
+def test_unpacked_layouts(converted, target, writer):
+    result = converted(
+        RECORDS, template=BARE, target=target, seq_length=13, pad_id=300, shards=4, writer=writer
+    )
+    for pair, row in zip(PAIRS, result.rows, strict=True):
+        real, real_labels = example(*pair)
+        ids, labels = padded(real, 14, 300), padded(real_labels, 14, IGNORE)
+        mask = padded([1] * len(real), 14, 0)
+        assert (
+            row
+            == {
+                "aligned": {"input_ids": ids, "labels": labels},
+                "aligned-qwen": {"input_ids": ids, "target_ids": labels, "attention_mask": mask},
+                "shifted": {
+                    "input_ids": ids[:-1],
+                    "labels": labels[1:],
+                    "loss_mask": [int(label != IGNORE) for label in labels[1:]],
+                    "position_ids": list(range(13)),
+                },
+            }[target]
+        )
+    trained = sum(label != IGNORE for pair in PAIRS for label in example(*pair)[1][:14])
+    assert result.manifest.splits["train"].trained_tokens == trained
+    assert check_parity(result.folder).difference is None
+
+
+def test_truncation(converted):
+    texts = ["问题", "回答", "再问", "la " * 100]
+    (ids, labels), opening = example(*texts), example(*texts[:2])
+    records = [chat(*texts), chat(*texts[:2]), chat(*texts[2:])]
+
+    def run(truncate):
+        result = converted(records, template=BARE, seq_length=32, truncate=truncate)
+        counts = result.manifest.counts
+        return result.samples[:2], (counts.cut, counts.tokens_cut, counts.dropped)
+
+    lost = len(ids) - 33 + len(example(*texts[2:])[0]) - 33
+    assert run("right") == ([(ids[:33], labels[:33]), opening], (2, lost, {}))
+    assert run("left") == ([(ids[-33:], labels[-33:]), opening], (2, lost, {}))
+    assert run("turns") == ([opening, opening], (1, len(ids) - len(opening[0]), {"too_long": 1}))
+    assert run("drop") == ([opening], (0, 0, {"too_long": 2}))
+
+
+def test_whole_turns_end_as_a_conversation_does(converted):
+    long = chat(*["问题", "回答"] * 2, "问题", "答" * 99)
+    short = converted([chat(*["问题", "回答"] * 2)], seq_length=20, train="last").samples
+    assert converted([long], seq_length=20, truncate="turns", train="last").samples == short
+    assert short[0][0][-1] == EOS
+
+
+def unpack(row):
+    starts = [0, *row["actual_seq_len"]]
+    pieces = [slice(a, b) for a, b in zip(starts, starts[1:], strict=False) if b > a]
+    for piece in pieces:
+        assert row["position_ids"][piece] == list(range(piece.stop - piece.start))
+    samples = [(tuple(row["input_ids"][p]), tuple(row["labels"][p])) for p in pieces]
+    return [sample for sample in samples if set(sample[1]) != {IGNORE}]
+
+
+@pytest.mark.parametrize("slots", [3, 128])
+def test_packing_loses_nothing_and_crosses_no_boundary(converted, slots):
+    settings = {"template": BARE, "target": "packed", "seq_length": 20, "pack_slots": slots}
+    result = converted(RECORDS * 3, shards=2, **settings)
+    cut = [[values[:21] for values in example(*pair)] for pair in PAIRS * 3]
+    expected = Counter((tuple(ids[:-1]), tuple(labels[1:])) for ids, labels in cut)
+    assert Counter(sample for row in result.rows for sample in unpack(row)) == expected
+    for row in result.rows:
+        assert (len(row["actual_seq_len"]), row["actual_seq_len"][-1]) == (slots, 20)
+        assert row["loss_mask"] == [int(label != IGNORE) for label in row["labels"]]
+    for entry in np.load(result.folder / "train.samples.npy"):
+        stored = result.rows[entry["row"]]["input_ids"][entry["start"] :][: entry["length"]]
+        assert stored == cut[entry["record"] - 1][0][:-1]
+    reseeded = converted(RECORDS * 3, seed=1, **settings).rows
+    assert reseeded != result.rows and sorted(map(str, reseeded)) == sorted(map(str, result.rows))
+    assert check_parity(result.folder).difference is None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_packing_is_best_fit_decreasing(seed):
+    rng = random.Random(seed)
+    sizes = [rng.randint(1, rng.choice([10, 50])) for _ in range(200)]
+    loads = []
+    for size in sorted(sizes, reverse=True):
+        fitting = [number for number, load in enumerate(loads) if load + size <= 50]
+        if fitting:
+            loads[max(fitting, key=loads.__getitem__)] += size
+        else:
+            loads.append(size)
+    assert sorted(np.bincount(best_fit_decreasing(np.array(sizes), 50, 999), sizes)) == sorted(
+        loads
+    )
+
+
+def test_the_belle_sample_packs_to_within_a_row_of_the_bound(assets, converted):
+    golden = json.loads((assets / "golden/belle_baichuan2_512.json").read_text())
+    settings = {"tokenizer": assets / golden["tokenizer"], "seq_length": 4096}
+    tokens = sum(len(ids) - 1 for ids, _ in converted(assets / golden["input"], **settings).samples)
+    packed = converted(assets / golden["input"], target="packed", **settings)
+    assert len(packed.rows) <= -(-tokens // 4096) + 1
+
+
+@pytest.mark.parametrize("length", range(3, 12))
+def test_plain_text_is_joined_with_eos_and_cut_into_rows(converted, length):
+    texts = ["今天的天气很好。", "猫", "", "水在多少度结冰？" * 4]
+    documents = [[*DEMO.encode(text), EOS] for text in texts if text]
+    stream, width = [token for document in documents for token in document], length + 1
+    rows = [stream[start : start + width] for start in range(0, len(stream) - 1, width)]
+    records = [{"text": text} for text in texts]
+    result = converted(records, seq_length=length)
+    assert result.rows == [
+        {"input_ids": padded(row, width, 0), "labels": padded(row, width, IGNORE)} for row in rows
+    ]
+    assert result.manifest.counts.dropped == {"empty_text": 1}
+    shifted = converted(records, seq_length=length, target="shifted")
+    assert [row["labels"] for row in shifted.rows] == [padded(r[1:], length, IGNORE) for r in rows]
+    assert shifted.manifest.splits["train"].trained_tokens == sum(len(row) - 1 for row in rows)
+    packed = converted(records, seq_length=length, target="packed").rows
+    pairs = [pair for row in packed for piece in unpack(row) for pair in zip(*piece, strict=True)]
+    assert Counter(pairs) == Counter(p for d in documents for p in zip(d, d[1:], strict=False))
+
+
+def test_text_and_dialogues_keep_their_order(converted):
+    records = [chat("问", "答"), {"text": "猫"}, chat("问", "好"), {"text": "水"}]
+    ids = [row["input_ids"] for row in converted(records, template=BARE, seq_length=5).rows]
+    text = [*DEMO.encode("猫"), EOS, *DEMO.encode("水"), EOS]
+    assert ids == [
+        padded(row, 6, 0) for row in (example("问", "答")[0], text, example("问", "好")[0])
+    ]
+
+
+def test_the_yaml_names_a_safe_pad_when_pad_is_eos(converted):
+    result = converted([chat("q", "a", "q", "b")], tokenizer=SMOLLM)
+    [(ids, labels)], special = result.samples, result.manifest.special_ids
+    config = yaml.safe_load((result.folder / "mindformers.yaml").read_text())
+    assert special.pad == special.eos and labels.count(special.eos) == 2
+    assert config["model"]["model_config"]["pad_token_id"] not in ids
+
+
+def test_an_awkward_folder_name_stays_text_in_the_yaml(tmp_path):
+    from converters import convert
+    from tests.support import SAMPLE
+
+    folder = tmp_path / '数据: {a}, "b" #c $pad\n'
+    convert(SAMPLE, tokenizer="demo", output=folder, seq_length=64)
+    config = yaml.safe_load((folder / "mindformers.yaml").read_text("utf-8"))
+    assert config["train_dataset"]["data_loader"]["dataset_dir"] == str(folder / "train")
