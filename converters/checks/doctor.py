@@ -1,0 +1,96 @@
+"""Would this MindFormers job train properly on these shards? Needs neither framework."""
+
+from pathlib import Path
+
+from converters.checks import doctor_files as files
+from converters.checks import doctor_rows as rows
+from converters.checks import doctor_settings as settings
+from converters.checks.doctor_config import Job, read_job
+from converters.checks.doctor_findings import Diagnosis, Finding
+from converters.checks.doctor_survey import Survey, can_survey, is_seq2seq
+from converters.encoding.model_files import find_model_files
+from converters.encoding.tokenizer import Tokenizer, describe_tokenizer
+from converters.mindrecord.header import ShardError
+from converters.readers.locate import Located, PathName, locate
+from converters.readers.shards import Shards
+
+
+def diagnose(
+    path: PathName, config: PathName, split: str = "train", tokenizer: str | None = None
+) -> Diagnosis:
+    """Faults come first. `tokenizer` tells the vocabulary's size where nothing else does."""
+    config = Path(config).expanduser()
+    job = read_job(config, split)
+    sizes = _tokenizer_size(tokenizer)
+    result, located = Diagnosis(job.trainer), None
+    try:
+        located = locate(path, split)
+        if located.split != split:  # PATH itself named a split
+            job = read_job(config, located.split)
+        _check_files(job, located, result)
+        _check_content(job, Shards(located), sizes, result)
+    except ShardError as error:
+        damaged = [files.damaged(error), *files.check_each_shard(located.paths if located else [])]
+        result.findings += dict.fromkeys(damaged)
+        result.not_checked.append("the rows, since a shard cannot be read")
+    result.findings += [*settings.check_loader(job), *settings.check_strategy(job)]
+    result.findings.sort(key=lambda finding: finding.severity != "fault")
+    return result
+
+
+def _tokenizer_size(name: str | None) -> dict[str, int]:
+    if name is None:
+        return {}
+    tokenizer = Tokenizer(describe_tokenizer(find_model_files(name, Path())))
+    return {"the tokenizer's size": tokenizer.vocabulary.size}
+
+
+def _check_files(job: Job, located: Located, result: Diagnosis) -> None:
+    result.findings += files.check_modes(located.paths)
+    if located.split != "train" and not job.evaluates:
+        result.not_checked.append("the file search, since the YAML has no eval_dataset")
+    elif job.loader.type == "MindDataset":
+        result.findings += files.check_search(job, located.paths)
+
+
+def _check_content(job: Job, shards: Shards, sizes: dict[str, int], result: Diagnosis) -> None:
+    result.rows, found = len(shards), result.findings
+    _name_unknown_columns(job, shards)
+    found += [*settings.check_columns(job, shards), *settings.check_packing(job, shards)]
+    if not len(shards):
+        found.append(Finding("nothing-trained", "The set has no rows.", "Convert again."))
+        return
+    if not can_survey(shards):
+        result.not_checked.append("the rows, since tokens and labels are not integer arrays")
+        return
+    shift = _stored_shift(shards)
+    survey = Survey(job, shards, shift)
+    if declared := job.model.padded_vocab_size or job.model.vocab_size:
+        sizes = {"the model's vocab_size": declared} | sizes
+    if not sizes and not shards.output:
+        result.not_checked.append("the largest id: set vocab_size, or pass --tokenizer")
+    found += rows.check_ids(job, survey, sizes)
+    if is_seq2seq(shards) and job.family == "legacy" and "llama" not in job.model.type.lower():
+        result.not_checked.append("lengths, shift and masks, which are known for causal models")
+        return
+    if job.model.seq_length is None:
+        result.not_checked.append("the row length, since the YAML gives the model no seq_length")
+    found += rows.check_shift(job, survey, shift, len(shards))
+    found += rows.check_length(job, survey)
+    found += rows.check_padding(job, shards, survey)
+    found += rows.check_masks(job, survey)
+    found += rows.check_packed_rows(survey)
+
+
+def _name_unknown_columns(job: Job, shards: Shards) -> None:
+    """A foreign column with an unusual name holds what the YAML passes it as."""
+    kinds = {name: kind for kind, name in settings.ARGUMENT_FOR.items()}
+    for argument, column in job.arguments.items():
+        if argument in kinds and column in shards.columns and column not in shards.names.values():
+            shards.names[kinds[argument]] = column
+
+
+def _stored_shift(shards: Shards) -> int | None:
+    if shards.output:
+        return int(shards.output.manifest.conventions.labels_shifted)
+    return shards.label_shift() if "labels" in shards.names else 0

@@ -1,0 +1,42 @@
+"""What `doctor` reports."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """A fault stops the job or spoils its loss. A warning depends on the host or the version."""
+
+    code: str
+    problem: str
+    fix: str
+    severity: Literal["fault", "warning"] = "fault"
+
+
+Findings = Iterator[Finding]
+
+
+class Diagnosis(msgspec.Struct):
+    trainer: str
+    rows: int = 0
+    findings: list[Finding] = []
+    not_checked: list[str] = []
+
+    @property
+    def faults(self) -> int:
+        return sum(finding.severity == "fault" for finding in self.findings)
+
+
+def warning(code: str, problem: str, fix: str) -> Finding:
+    return Finding(code, problem, fix, "warning")
+
+
+def some_of(things: Sequence[object]) -> str:
+    shown = ", ".join(map(str, things[:3]))
+    return shown if len(things) <= 3 else f"{shown} and {len(things) - 3:,} more"
+
+
+def yaml_list(things: Sequence[object]) -> str:
+    return f"[{', '.join(map(str, things))}]"

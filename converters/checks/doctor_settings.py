@@ -1,0 +1,158 @@
+"""The YAML's columns and switches, against the set's schema. No row is read."""
+
+import os
+
+from converters.checks.doctor_config import Job
+from converters.checks.doctor_findings import Finding, Findings, warning, yaml_list
+from converters.core.target import Content
+from converters.readers.shards import Shards
+
+ARGUMENT_FOR: dict[Content, str] = {
+    "tokens": "input_ids",
+    "labels": "labels",
+    "loss_mask": "loss_mask",
+    "positions": "position_ids",
+    "attention_mask": "attention_mask",
+    "sample_ends": "actual_seq_len",
+    "causal_mask": "attention_mask",
+}
+_REFUSED_KEYS = ("create_compressed_eod_mask", "create_attention_mask", "config", "adaptor_config")
+
+
+def check_loader(job: Job) -> Findings:
+    loader, dataset = job.loader, job.dataset
+    if loader.type != "MindDataset":
+        problem = f"The YAML reads through {loader.type}, which takes no MindRecord files."
+        fix = "Replace the loader with one of `type: MindDataset` that names the shards."
+        yield Finding("loader-type", problem, fix)
+    elif keys := [key for key in _REFUSED_KEYS if getattr(loader, key) is not None]:
+        problem = f"MindDataset raises TypeError for the loader's {', '.join(keys)}."
+        yield Finding("loader-keys", problem, "Remove that. Packing is switched on in the model.")
+    if dataset.eod_reset and len(job.columns) > 1:
+        problem = "eod_reset takes input_ids alone, and fails on any other column."
+        yield Finding("eod-reset", problem, "Remove it. To pack, convert with --target packed.")
+    if dataset.num_parallel_workers > (cores := os.cpu_count() or 1):
+        yield warning(
+            "workers",
+            f"num_parallel_workers is {dataset.num_parallel_workers}, which MindSpore refuses on "
+            f"a host with {cores} cores, like this one.",
+            f"To train here, set it to {cores} or less.",
+        )
+    if job.trainer == "graph" and dataset.seed not in (None, job.seed):
+        problem = f"The trainer replaces the dataset's seed {dataset.seed} with {job.seed}."
+        yield warning("seed", problem, f"Set the top-level `seed: {dataset.seed}`.")
+
+
+def check_strategy(job: Job) -> Findings:
+    if job.trainer != "graph" or job.strategy is None or job.dataset.eod_reset:
+        return
+    count = len(job.delivered)
+    fix = f"Give parallel.dataset_strategy {count} entries like [{job.data_parallel}, 1]."
+    if len(job.strategy) != count:
+        problem = f"dataset_strategy has {len(job.strategy)} entries for {count} columns."
+        yield Finding("dataset-strategy", problem, fix)
+    elif any(entry[:1] != [job.data_parallel] for entry in job.strategy):
+        problem = f"dataset_strategy does not split rows over the {job.data_parallel} data ranks."
+        yield warning("dataset-strategy", problem, fix)
+
+
+def check_columns(job: Job, shards: Shards) -> Findings:
+    fix = _columns_fix(job, shards)
+    listed = dict.fromkeys([*job.columns, *job.delivered])
+    if missing := [name for name in listed if name not in shards.columns]:
+        problem = f"The set has no column {', '.join(missing)}. It has {', '.join(shards.columns)}."
+        yield Finding("missing-column", problem, fix)
+    elif "input_ids" not in job.arguments:
+        yield Finding("column-order", "No column reaches the model as input_ids.", fix)
+    elif misplaced := _misplaced(job, shards):
+        yield Finding("column-order", f"The model would get {' and '.join(misplaced)}.", fix)
+    elif "labels" not in job.arguments and job.family != "legacy":
+        if "labels" not in shards.names:
+            fix = "Convert with --target shifted, which stores labels for plain text too."
+        yield Finding("labels-unused", "This model has no target without labels.", fix)
+    elif job.trainer == "graph" and not job.dataset.construct_args_key and _is_ambiguous(job):
+        problem = (
+            "Without construct_args_key, MindFormers 2.1 passes these columns by name and older "
+            "releases by position, and only one of the two is right."
+        )
+        yield warning("implicit-arguments", problem, fix)
+    yield from _check_types(job, shards)
+
+
+def _misplaced(job: Job, shards: Shards) -> list[str]:
+    proper = {name: ARGUMENT_FOR.get(kind) for kind, name in shards.names.items()}
+    return [
+        f"{column} as {argument}"
+        for argument, column in job.arguments.items()
+        # Training ignores input_position, where Qwen's third column ends up.
+        if proper.get(column) not in (None, argument) and argument != "input_position"
+    ]
+
+
+def _is_ambiguous(job: Job) -> bool:
+    by_position = ["input_ids"] if job.family == "mcore" else list(job.arguments)
+    return job.delivered != by_position
+
+
+def _columns_fix(job: Job, shards: Shards) -> str:
+    kinds: list[Content] = ["tokens", "labels"]
+    if job.family == "mcore":
+        kinds += ["loss_mask", "positions", "sample_ends"]
+    kinds = [kind for kind in kinds if kind in shards.names]
+    if "tokens" not in kinds:
+        return f"List the column of token ids first in {job.columns_key}, or convert again."
+    columns = yaml_list([shards.names[kind] for kind in kinds])
+    arguments = yaml_list([ARGUMENT_FOR[kind] for kind in kinds])
+    if job.trainer == "graph":
+        return f"Set input_columns: {columns} and construct_args_key: {arguments}."
+    if columns != arguments:
+        return "Convert with --target shifted: this trainer cannot rename columns."
+    return f"Set column_names: {columns}."
+
+
+def holds_integers(shards: Shards, name: str) -> bool:
+    column = shards.schema.columns.get(name)
+    return column is not None and column.type.startswith("int") and column.is_blob
+
+
+def _check_types(job: Job, shards: Shards) -> Findings:
+    fix = "Write the column as int32 with shape [-1]."
+    for argument, name in job.arguments.items():
+        if name not in shards.columns or argument not in ARGUMENT_FOR.values():
+            continue
+        is_cast = job.trainer == "graph" and name in ("input_ids", "labels")
+        if argument in ("input_ids", "labels") and not holds_integers(shards, name):
+            yield Finding("column-type", f"{name} is not an array of integers.", fix)
+        elif shards.schema.columns[name].type == "int64" and not is_cast:
+            yield warning("column-type", f"{name} is int64, and nothing casts it to int32.", fix)
+
+
+def check_packing(job: Job, shards: Shards) -> Findings:
+    model, ends = job.model, job.arguments.get("actual_seq_len")
+    if ends is None:
+        if "sample_ends" in shards.names and "attention_mask" not in job.arguments:
+            problem = "The model gets no actual_seq_len, so packed samples attend to one another."
+            fix = "Use the YAML saved with a packed set, or convert with --target shifted."
+            yield Finding("packing-unused", problem, fix)
+        elif model.use_eod_attn_mask_compression:
+            problem = "use_eod_attn_mask_compression is on, but the model gets no actual_seq_len."
+            yield Finding("packing-switch", problem, "Remove it, or convert with --target packed.")
+        return
+    fix = "Set use_eod_attn_mask_compression: true and use_flash_attention: true on the model."
+    if not model.use_eod_attn_mask_compression:
+        problem = "The model ignores actual_seq_len, so packed samples attend to one another."
+        yield Finding("packing-switch", problem, fix)
+    elif model.use_flash_attention is False:
+        yield Finding("packing-switch", "The compressed mask needs flash attention.", fix)
+    if job.trainer == "pynative":
+        if job.columns[-1] != ends:
+            problem = f"The loader adds row offsets to the last column, here {job.columns[-1]}."
+            yield Finding("packing-order", problem, f"Move {ends} to the end of column_names.")
+    elif job.batch_size > 1 or (job.strategy is None and job.data_parallel > 1):
+        yield Finding(
+            "packing-batch",
+            "The graph trainer adds no row offsets to actual_seq_len, so only the first row of a "
+            "micro-batch would be right.",
+            "Set runner_config.batch_size: 1, full_batch: False and a dataset_strategy, and "
+            "accumulate gradients. Or use the PyNative trainer.",
+        )

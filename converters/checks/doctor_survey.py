@@ -1,0 +1,174 @@
+"""One pass over every row, counting what the model would make of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.checks.doctor_config import Job
+from converters.checks.doctor_settings import holds_integers
+from converters.core.target import IGNORE
+from converters.mindrecord.reader import RaggedRows
+from converters.readers.shards import Shards
+
+Array = NDArray[Any]
+_VALUES_AT_ONCE = 1 << 20
+_LARGEST_VOCABULARY = 1 << 20
+_PADDING_RUN = 8  # so many equal ids at the end of a row are taken for padding
+
+
+@dataclass
+class Hits:
+    """How many rows show something, and the first that does."""
+
+    rows: int = 0
+    first: int = 0
+
+    def __bool__(self) -> bool:
+        return self.rows > 0
+
+    def __str__(self) -> str:
+        if self.rows == 1:
+            return f"row {self.first}"
+        return f"{self.rows:,} rows (the first is row {self.first})"
+
+
+class Survey:
+    """`shift` says how the stored labels stand to the tokens, whatever the YAML believes."""
+
+    def __init__(self, job: Job, shards: Shards, shift: int | None) -> None:
+        self._job, self._shards = job, shards
+        self._is_aligned = job.shifts if shift is None else shift == 0
+        self.hits: defaultdict[str, Hits] = defaultdict(Hits)
+        self.lengths: Counter[int] = Counter()
+        self.seen = np.zeros(_LARGEST_VOCABULARY, bool)
+        self.highest_id = self.boundaries = self.crossings = self.mask_size = 0
+        self.negative_labels: set[int] = set()
+        self.trained_fill: int | None = None
+        for rows, batch in _batches(shards):
+            self._rows = rows
+            self._add(batch)
+
+    def _note(self, what: str, where: Array) -> None:
+        rows = self._rows[where.any(axis=1) if where.ndim > 1 else where]
+        if len(rows):
+            hits = self.hits[what]
+            hits.rows, hits.first = hits.rows + len(rows), hits.first if hits else int(rows[0])
+
+    def _add(self, batch: dict[str, Any]) -> None:
+        columns: dict[str, Array] = {
+            kind: batch[name].reshape(len(self._rows), batch[name][0].size)
+            for kind, name in self._shards.names.items()
+            if isinstance(batch[name], np.ndarray)
+        }
+        ids = columns["tokens"]
+        labels = columns.get("labels", ids)
+        self.lengths[ids.shape[1]] += len(ids)
+        self.seen[ids.clip(0, _LARGEST_VOCABULARY - 1)] = True
+        self.highest_id = int(max(ids.max(initial=self.highest_id), labels.max(initial=0)))
+        self._note("negative-id", ids < 0)
+        if "labels" in columns:
+            stray = (labels < 0) & (labels != self._job.ignore_label)
+            self.negative_labels.update(np.unique(labels[stray])[:3].tolist())
+        if labels.shape != ids.shape or ids.shape[1] < 2 or is_seq2seq(self._shards):
+            self._note("labels-length", np.full(len(ids), labels.shape != ids.shape))
+            self._note("nothing-trained", (labels < 0).all(axis=1) | (ids.shape[1] == 0))
+            return
+        is_text = self._text_positions(ids)
+        self._add_targets(ids, labels, columns.get("loss_mask"), is_text)
+        if "sample_ends" in columns:
+            self._add_packing(ids, labels, columns, is_text)
+        if (mask := columns.get("causal_mask", columns.get("attention_mask"))) is not None:
+            self._add_attention(mask, ids.shape[1])
+
+    def _text_positions(self, ids: Array) -> Array:
+        """From the sample table or, without one, between the runs of the pad id at either end."""
+        table = self._shards.samples
+        if table is None:
+            other = ids != self._job.model.pad_token_id
+            return np.asarray(np.logical_or.accumulate(other, axis=1) & _at_or_before(other))
+        bounds, places = self._shards.sample_bounds, np.arange(ids.shape[1])
+        first, last = table[bounds[self._rows]], table[bounds[self._rows + 1] - 1]
+        ends = last["start"] + last["length"]
+        return np.asarray((places >= first["start"][:, None]) & (places < ends[:, None]))
+
+    def _add_targets(self, ids: Array, labels: Array, mask: Array | None, is_text: Array) -> None:
+        job, width = self._job, ids.shape[1] - self._is_aligned
+        if mask is not None and mask.shape != ids.shape:
+            self._note("mask-length", np.ones(len(ids), bool))
+            mask = None
+        inputs, targets = ids[:, :width], labels[:, -width:]
+        counted = targets >= 0
+        if "labels" not in job.arguments and self._is_aligned:
+            self._note("prompt-trained", ~counted & is_text[:, 1:])
+            targets, counted = ids[:, 1:], np.ones_like(counted)
+        if mask is not None:
+            is_on = mask[:, :width] != 0
+            if "loss_mask" in job.arguments:
+                self._note("mask-over-ignored", is_on & (targets == IGNORE))
+                counted &= is_on
+            else:
+                self._note("mask-unused", counted & ~is_on & is_text[:, :width])
+        is_pad = inputs == job.model.pad_token_id
+        # A pad id after the last target, such as a final EOS, affects nothing.
+        self._note("pad-in-text", is_pad & is_text[:, :width] & _at_or_before(counted))
+        if job.drops_loss_at_pad:
+            counted &= ~is_pad
+        self._note("nothing-trained", counted.sum(axis=1) == 0)
+        is_run = (inputs[:, -_PADDING_RUN:] == targets[:, -1:]).all(axis=1) & counted[:, -1]
+        if self._shards.samples is not None:
+            is_run &= ~is_text[:, -1]
+        if is_run.any() and width >= _PADDING_RUN:
+            self.trained_fill = int(targets[is_run, -1][0])
+            self._note("padding-trained", is_run)
+
+    def _add_packing(
+        self, ids: Array, labels: Array, columns: dict[str, Array], is_text: Array
+    ) -> None:
+        ends, width = columns["sample_ends"], ids.shape[1]
+        is_whole = ends.max(axis=1, initial=0) == width - self._is_aligned
+        self._note("bad-ends", ~is_whole | (np.diff(ends, prepend=0) < 0).any(axis=1))
+        rows, slots = np.nonzero((ends > 0) & (ends < width - self._is_aligned))
+        starts = ends[rows, slots].astype(np.int64)
+        follows = is_text[rows, starts] & (ids[rows, starts] != ids[rows, -1])  # not the padding
+        crosses = labels[rows, starts - (not self._is_aligned)] == ids[rows, starts]
+        self.boundaries += int(follows.sum())
+        self.crossings += int((crosses & follows).sum())
+        positions = columns.get("positions")
+        if positions is not None and positions.shape == ids.shape:
+            running_on = rows[positions[rows, starts] != 0]
+            self._note("positions-run-on", np.isin(np.arange(len(ids)), running_on))
+
+    def _add_attention(self, mask: Array, width: int) -> None:
+        self.mask_size = mask.shape[1]
+        if self.mask_size > width:  # a matrix: its first entry is the first token seeing itself
+            self._note("mask-inverted", (mask[:, 0] != 0) & (mask[:, 1] == 0))
+
+
+def is_seq2seq(shards: Shards) -> bool:
+    return shards.output is not None and shards.layout == "seq2seq"
+
+
+def can_survey(shards: Shards) -> bool:
+    names = shards.names
+    tokens = names.get("tokens", "")
+    return holds_integers(shards, tokens) and holds_integers(shards, names.get("labels", tokens))
+
+
+def _at_or_before(marks: Array) -> Array:
+    """True up to each row's last mark."""
+    return np.logical_or.accumulate(marks[:, ::-1], axis=1)[:, ::-1]
+
+
+def _batches(shards: Shards) -> Iterator[tuple[Array, dict[str, Any]]]:
+    usual = sum(len(v) if isinstance(v, bytes | str) else np.size(v) for v in shards[0].values())
+    step = max(1, min(1024, _VALUES_AT_ONCE // max(1, usual)))
+    for start in range(0, len(shards), step):
+        rows = np.arange(start, min(start + step, len(shards)))
+        try:
+            yield rows, shards.batch(rows)
+        except RaggedRows:
+            yield from shards.batches(rows, 1)

@@ -1,0 +1,52 @@
+"""`mindshard doctor`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from converters.cli import options
+from converters.cli.command import FAULT_FOUND, Command, say, show, show_json
+
+if TYPE_CHECKING:
+    from converters.checks.doctor_findings import Diagnosis
+
+
+@click.command("doctor", cls=Command)
+@click.argument("path")
+@click.option("--config", required=True, metavar="FILE", help="The job's MindFormers YAML.")
+@options.split
+@click.option(
+    "--tokenizer",
+    metavar="PATH|HUB_NAME",
+    help="Check the ids against its vocabulary, as well as against the YAML's vocab_size.",
+)
+@options.as_json
+def command(path: str, config: str, split: str, tokenizer: str | None, as_json: bool) -> None:
+    """Find what would stop a MindFormers job on these shards, or silently spoil its loss.
+
+    PATH is an output folder, a split's folder or a shard, from any converter. Run this in the
+    job's working folder if the YAML has relative paths. Exits 1 on a fault, but not on a warning.
+    """
+    from converters.checks.doctor import diagnose
+
+    result = diagnose(path, config, split, tokenizer)
+    if as_json:
+        show_json(result)
+    else:
+        for finding in result.findings:
+            show(f"{finding.severity.upper()} {finding.code}: {finding.problem}")
+            show(f"  Fix: {finding.fix}")
+    for what in result.not_checked:
+        say(f"Not checked: {what}.")
+    say(_verdict(result))
+    if result.faults:
+        sys.exit(FAULT_FOUND)
+
+
+def _verdict(result: "Diagnosis") -> str:
+    if not result.findings:
+        return f"No faults: the {result.rows:,} rows suit this job."
+    counts = {"fault": result.faults, "warning": len(result.findings) - result.faults}
+    amounts = (f"{count or 'no'} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return f"Found {' and '.join(amounts)}."
