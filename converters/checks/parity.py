@@ -1,7 +1,7 @@
 """Holds the PyTorch reader against MindSpore's own `MindDataset`, value by value."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import msgspec
@@ -9,11 +9,14 @@ import numpy as np
 
 from converters.checks import streams
 from converters.checks.streams import Arrays, Order
+from converters.core import images
 from converters.mindrecord import index
 from converters.mindrecord.header import Header, ShardError
 from converters.mindrecord.scan import scan_rows
 from converters.readers.locate import PathName, locate
 from converters.readers.shards import Shards
+
+_ROWS_DECODED = 4
 
 
 class Difference(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -58,6 +61,8 @@ def check_parity(path: PathName, split: str = "train", order: Order | None = Non
     if difference:
         difference.row = rows
     result = Parity(rows, 0, shards.columns, difference or misplaced)
+    if shards.image_processor and not result.difference:
+        result.difference = _compare_pixels(shards)
     if order and not result.difference:
         theirs, ours = (
             streams.epochs("mindspore", shards, order),
@@ -70,6 +75,17 @@ def check_parity(path: PathName, split: str = "train", order: Order | None = Non
                 difference.rank, difference.epoch, difference.step = rank, epoch, steps
                 break
     return result
+
+
+def _compare_pixels(shards: Shards) -> Difference | None:
+    """All images were equal as bytes. Decoding is slow, so only the first few go through it."""
+    showing = (n for n, row in enumerate(shards) if images.unpack_images(row[images.COLUMN]))
+    for row in islice(showing, _ROWS_DECODED):
+        both = ([streams.image_batch(name, shards, row)] for name in streams.FRAMEWORKS)
+        if difference := _compare(*both)[1]:
+            difference.row = row
+            return difference
+    return None
 
 
 def _scanned_if_index_is_harmless(path: Any, header: Header) -> Any:

@@ -15,6 +15,7 @@ from converters.readers.sampler import RankRule
 from converters.readers.shards import Shards
 
 Framework = Literal["mindspore", "torch"]
+FRAMEWORKS: tuple[Framework, ...] = ("mindspore", "torch")
 Arrays = dict[str, Any]
 
 _BLOCK_RULE_SWITCH = "MS_DEV_MINDRECORD_SHARD_BY_BLOCK"
@@ -37,16 +38,17 @@ class Order(msgspec.Struct, frozen=True):
 
 
 def installed_frameworks() -> list[Framework]:
-    names: list[Framework] = ["mindspore", "torch"]
-    return [name for name in names if find_spec(name)]
+    return [name for name in FRAMEWORKS if find_spec(name)]
 
 
 def rows(framework: Framework, shards: Shards) -> Iterator[Arrays]:
     if framework == "torch":
         from converters.readers.pytorch import make_loader
 
-        loader: Any = make_loader(shards, 32, world_size=1, drop_last=False, collate_fn=list)
-        return map(_from_torch, chain.from_iterable(loader))
+        loader: Any = make_loader(
+            shards, 32, world_size=1, drop_last=False, collate_fn=list, decode_images=False
+        )
+        return map(_comparables, chain.from_iterable(loader))
     from converters.readers.mindspore import mind_dataset
 
     stream = mind_dataset(shards, shuffle=False).create_dict_iterator(1, output_numpy=True)
@@ -74,8 +76,9 @@ def _torch_epochs(shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:
             epoch=epoch,
             drop_last=False,
             rank_rule=order.rank_rule,
+            decode_images=False,
         )
-        yield map(_from_torch, loader)
+        yield (_comparables(_unpadded(batch)) for batch in loader)
 
 
 def _mindspore_epochs(shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:
@@ -88,7 +91,7 @@ def _mindspore_epochs(shards: Shards, order: Order) -> Iterator[Iterator[Arrays]
             dataset = mind_dataset(shards, 0, shuffle=True, **split).batch(order.batch_size)
             stream = dataset.create_dict_iterator(order.epochs, output_numpy=True)
             for _ in range(order.epochs):
-                yield (_from_mindspore(shards, batch) for batch in stream)
+                yield (_comparables(_unpadded(_as_lists(shards, batch))) for batch in stream)
 
 
 def native_rank_rule() -> RankRule:
@@ -122,7 +125,7 @@ def _mindspore_settings(order: Order) -> Iterator[None]:
             os.environ[_BLOCK_RULE_SWITCH] = switch
 
 
-def _from_torch(values: dict[str, Any]) -> Arrays:
+def _comparables(values: dict[str, Any]) -> Arrays:
     return {name: _comparable(value) for name, value in values.items()}
 
 
@@ -135,13 +138,42 @@ def _comparable(value: Any) -> Any:
     return np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
 
 
-def _from_mindspore(shards: Shards, values: Arrays) -> Arrays:
-    arrays = {}
+def _as_lists(shards: Shards, values: Arrays) -> Arrays:
+    """MindSpore's arrays of text or bytes as lists of them, a row an entry."""
+    lists = {}
     for name, value in values.items():
         kind = shards.schema.columns[name].type
-        if kind == "string":
-            value = value.tolist()
-        elif kind == "bytes":
-            value = value.tobytes()
-        arrays[name] = _comparable(value)
-    return arrays
+        if kind in ("string", "bytes"):
+            value = value.tolist() if kind == "string" else [row.tobytes() for row in value]
+        lists[name] = value
+    return lists
+
+
+def _unpadded(batch: Arrays) -> Arrays:
+    """MindSpore fills the bytes in a batch up with zeros, to one length."""
+    return {
+        name: [v.rstrip(b"\0") if isinstance(v, bytes) else v for v in values]
+        if isinstance(values, list)
+        else values
+        for name, values in batch.items()
+    }
+
+
+def _from_mindspore(shards: Shards, row: Arrays) -> Arrays:
+    batch = _as_lists(shards, {name: value[None] for name, value in row.items()})
+    return _comparables({name: values[0] for name, values in batch.items()})
+
+
+def image_batch(framework: Framework, shards: Shards, row: int) -> Arrays:
+    """One row with its images decoded, as each framework's loader gives it."""
+    if framework == "torch":
+        from converters.readers.pytorch import make_loader
+
+        return _comparables(next(iter(make_loader(shards, 1, world_size=1, start_step=row))))
+    from mindspore.dataset import SubsetSampler
+
+    from converters.readers.mindspore import batched, mind_dataset
+
+    dataset = batched(mind_dataset(shards, sampler=SubsetSampler([row])), shards, 1, False, True)
+    [batch] = dataset.create_dict_iterator(1, output_numpy=True)
+    return dict(batch)

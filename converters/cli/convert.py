@@ -13,10 +13,9 @@ if TYPE_CHECKING:
 
 
 @click.command("convert", cls=Command)
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
 @click.option(
     "--tokenizer",
-    required=True,
     metavar="PATH|HUB_NAME|demo",
     help="A model folder, its tokenizer.json or tokenizer.model, or its name on the hub.",
 )
@@ -31,17 +30,43 @@ if TYPE_CHECKING:
     help="The model's seq_length.  [default: 4096]",
 )
 @click.option("--shards", type=options.SHARDS, metavar="N", help="Files per split.  [default: 1]")
+@click.option(
+    "--recipe",
+    metavar="FILE",
+    help="A YAML recipe, or a manifest to replay. Other options override it.",
+)
+@click.option("--split", metavar="NAME", help="One of a dataset's splits, or a slice: train[:100].")
+@click.option("--config", metavar="NAME", help="Of a hub dataset.")
+@click.option("--revision", metavar="REV", help="Of a hub dataset.")
+@click.option(
+    "--validation",
+    callback=options.count_or_ratio,
+    metavar="N|RATIO",
+    help="Hold out this many samples, or this share.",
+)
+@click.option("--test", callback=options.count_or_ratio, metavar="N|RATIO", help="Likewise.")
+@click.option(
+    "--target-length",
+    type=options.SEQ_LENGTH,
+    metavar="T",
+    help="Of the labels, for seq2seq.  [default: S]",
+)
+@click.option(
+    "--image-folder",
+    metavar="DIR",
+    help="Where images' paths start.  [default: beside the data file]",
+)
 @options.shared
 def command(inputs: tuple[str, ...], **settings: Any) -> None:
     """Convert chat, instruction or plain-text data to MindRecord shards.
 
     An INPUT is a file, a folder or a quoted glob: JSON, JSON Lines, CSV, TSV (also compressed)
-    or Parquet.
+    or Parquet. It may also be a folder saved by `datasets`, or hub:NAME.
     """
-    convert_and_report(list(inputs), **settings)
+    convert_and_report(list(inputs) or None, **settings)
 
 
-def convert_and_report(inputs: list[str], as_json: bool, **settings: Any) -> "Manifest":
+def convert_and_report(inputs: list[str] | None, as_json: bool, **settings: Any) -> "Manifest":
     from converters.cli.summary import summary
     from converters.pipeline.api import convert
 

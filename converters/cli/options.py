@@ -27,6 +27,17 @@ def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
     return dict(value.split("=", 1) for value in values) or None
 
 
+def count_or_ratio(_: click.Context, __: click.Parameter, value: str | None) -> float | None:
+    try:
+        return None if value is None else int(value) if value.isdecimal() else float(value)
+    except ValueError:
+        raise click.BadParameter("write a count such as 500, or a ratio such as 0.1.") from None
+
+
+def _or_none(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    return list(values) or None
+
+
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON on stdout."
 )
@@ -65,6 +76,50 @@ _SHARED = [
         callback=_pairs,
         metavar="NAME=ROLE",
         help="Say that a speaker is the user, assistant, system or tool.",
+    ),
+    click.option(
+        "--filter",
+        "filters",
+        multiple=True,
+        callback=_or_none,
+        metavar="RULE",
+        help="Keep only records that pass: 'output matches REGEX', "
+        "'chars(conversations.*.value) < 2000', 'tokens(output) > 5'.",
+    ),
+    click.option(
+        "--limit",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Read only the first N records of each INPUT.",
+    ),
+    click.option(
+        "--dedup", is_flag=True, default=None, help="Keep the first of identical samples."
+    ),
+    click.option("--shuffle", is_flag=True, default=None, help="Store the rows in seeded order."),
+    click.option(
+        "--max-prompt-tokens",
+        type=SEQ_LENGTH,
+        metavar="N",
+        help="Cut what precedes the first trained token to this.",
+    ),
+    click.option("--max-answer-tokens", type=SEQ_LENGTH, metavar="N", help="Cut the rest to this."),
+    click.option(
+        "--padding",
+        type=choice("right", "random"),
+        help="random splits it between both ends.  [default: right]",
+    ),
+    click.option(
+        "--pack-split",
+        is_flag=True,
+        default=None,
+        help="Fill packs in order, and let a sample go on in the next.",
+    ),
+    click.option("--max-packs", type=click.IntRange(1), metavar="N", help="Rows a split, at most."),
+    click.option(
+        "--executor",
+        type=choice("local", "ray"),
+        default="local",
+        help="ray uses the running cluster; its nodes must share the output's folder.",
     ),
     click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
     click.option(

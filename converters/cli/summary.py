@@ -20,7 +20,7 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
     if dropped:
         lines.append(f"  Each is listed in {sidecar(REJECTS)}")
     lines += [f"  {n:,} {NOTES[note]}" for note, n in counts.notes.items()]
-    lines.append(f"Cut: {counts.cut:,} rows, which lost {counts.tokens_cut:,} tokens")
+    lines.append(f"Cut: {counts.cut:,} samples, which lost {counts.tokens_cut:,} tokens")
     for name, split in manifest.splits.items():
         lines.append(
             f"{name.capitalize()}: {split.rows:,} rows of {manifest.conventions.row_length:,} "
@@ -28,6 +28,14 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
             f"{1 - split.tokens / split.positions:.1%} padding, "
             f"{split.trained_tokens / split.positions:.1%} trained tokens"
         )
+        if len(split.sources) > 1:
+            lines += [
+                f"  {source.name}: {share.samples:,} samples ({share.samples / split.samples:.1%}; "
+                f"{share.distinct:,} distinct), {share.tokens / split.tokens:.1%} of the tokens, "
+                f"{share.trained_tokens / max(1, split.trained_tokens):.1%} of the trained tokens"
+                for source, share in zip(counts.sources, split.sources, strict=True)
+                if share.samples
+            ]
     if ids.safe_pad != ids.pad:
         lines.append(
             f"The pad id {ids.pad} also occurs in the text, where MindFormers would hide it. "

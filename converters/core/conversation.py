@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
+# Stands in a message's content where an image goes. Unicode reserves it for internal use.
+IMAGE_MARK = "\ufdd0"
+
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -22,17 +25,25 @@ class Message(msgspec.Struct, gc=False):
     name: str | None = None
     tool_call_id: str | None = None
     task: tuple[str, str] | None = None  # instruction and input, for templates that part them
+    images: tuple[Any, ...] = ()  # one for each mark; bytes, once they are loaded
 
 
 class Conversation(msgspec.Struct, gc=False):
     messages: list[Message]
     tools: list[dict[str, Any]] | None = None
+    is_visual: bool = False  # from a set of image dialogues, even if it has no image
 
 
 class Document(msgspec.Struct, gc=False):
     """Plain text for continued pretraining."""
 
     text: str
+    stands_alone: bool = False  # in a row of its own, with only the tokenizer's own special tokens
 
 
 Sample = Conversation | Document
+
+
+def runs_on(sample: Sample) -> bool:
+    """Whether it is joined to its neighbours and continues from row to row."""
+    return isinstance(sample, Document) and not sample.stands_alone

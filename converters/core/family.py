@@ -3,7 +3,7 @@
 import msgspec
 
 # One string, or several that are encoded apart. `{text}` is the message; `{bos}`, `{eos}` and the
-# names under `markers` are control ids.
+# names under `markers` are control ids; `{bos?}` is BOS only if the model has one.
 Format = str | list[str]
 
 

@@ -35,6 +35,7 @@ class FileHash(msgspec.Struct, frozen=True):
 class Input(msgspec.Struct, frozen=True):
     name: str
     source: int
+    split: str
     size: int
     sha256: str
 
@@ -58,6 +59,12 @@ class SpecialIds(msgspec.Struct, frozen=True):
     vocab_size: int
 
 
+class SourceCounts(msgspec.Struct, frozen=True):
+    name: str
+    read: int
+    kept: int
+
+
 class Counts(msgspec.Struct, frozen=True):
     """`read` is `kept` plus all of `dropped`. `notes` counts what happened to kept records."""
 
@@ -67,6 +74,16 @@ class Counts(msgspec.Struct, frozen=True):
     notes: dict[str, int]
     cut: int
     tokens_cut: int
+    sources: list[SourceCounts]
+
+
+class Share(msgspec.Struct, frozen=True):
+    """What one source gives to a split. `samples` counts repeats; `distinct` does not."""
+
+    samples: int
+    distinct: int
+    tokens: int
+    trained_tokens: int
 
 
 class Split(msgspec.Struct, frozen=True):
@@ -76,6 +93,7 @@ class Split(msgspec.Struct, frozen=True):
     positions: int
     tokens: int
     trained_tokens: int
+    sources: list[Share]
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

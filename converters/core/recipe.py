@@ -13,19 +13,57 @@ Slot = Literal[
     "conversation", "role", "content", "system", "question", "input", "answer", "history",
     "tools", "text",
 ]  # fmt: skip
+SplitName = Literal["train", "validation", "test"]
 Truncation = Literal["right", "left", "turns", "drop"]
 Trained = Literal["answers", "last", "everything"]
 TokenId = Annotated[int, Meta(ge=0)]
-Positive = Annotated[int, Meta(ge=1)]
+Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Length = Annotated[int, Meta(ge=1, le=limits.SEQ_LENGTH)]
+Seed = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+CountOrRatio = Positive | Annotated[float, Meta(gt=0, lt=1)]
 
 
-class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """Records that are read in the same way."""
+class Replacement(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A regular expression, in which a dot matches newlines too, and what takes its place."""
 
-    path: str
+    pattern: str
+    by: str = ""
+
+
+class Mock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Seeded random rows, for the tokenizer `numbers:VOCAB_SIZE`."""
+
+    rows: Positive
+
+
+class Source(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True
+):
+    """Records that are read in the same way. It has one of `path`, `hub`, `mock` and `python`."""
+
+    path: str | None = None
+    hub: str | None = None
+    mock: Mock | None = None
+    python: bool = False  # the records were handed to `convert`, so no recipe can replay them
+    name: str | None = None
+    config: str | None = None
+    revision: str | None = None
+    split: str | None = None
+    into: SplitName | None = None
     encoding: str = "utf-8"
     fields: dict[Slot, str] = {}
     roles: dict[str, Role] = {}
+    image_folder: str | None = None
+    filters: list[str] = []
+    replace: list[Replacement] = []
+    affixes: dict[Literal["question", "input", "answer"], tuple[str, str]] = {}
+    template: str | Family | None = None
+    limit: Positive | None = None
+    weight: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or self.path or self.hub or ("mock" if self.mock else "python")
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -35,12 +73,22 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     tokenizer: str
     template: str | Family | None = None
     target: str = "aligned"
-    seq_length: Annotated[int, Meta(ge=1, le=limits.SEQ_LENGTH)] = 4096
+    seq_length: Length = 4096
+    target_length: Length | None = None
+    max_prompt_tokens: Length | None = None
+    max_answer_tokens: Length | None = None
     truncate: Truncation = "right"
     train: Trained = "answers"
+    padding: Literal["right", "random"] = "right"
     shards: Annotated[int, Meta(ge=1, le=limits.SHARDS)] = 1
-    seed: Annotated[int, Meta(ge=0, le=2**31 - 1)] = 0
+    seed: Seed = 0
+    validation: CountOrRatio | None = None
+    test: CountOrRatio | None = None
+    dedup: bool = False
+    shuffle: bool = False
     pack_slots: Annotated[int, Meta(ge=2, le=limits.SEQ_LENGTH)] = 128
+    pack_split: bool = False
+    max_packs: Positive | None = None
     bos_id: TokenId | None = None
     eos_id: TokenId | None = None
     pad_id: TokenId | None = None

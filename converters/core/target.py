@@ -10,8 +10,17 @@ from converters.core.errors import MindshardError
 
 IGNORE = -100  # the label of a position that is not trained
 
-Content = Literal["tokens", "labels", "attention_mask", "loss_mask", "positions", "sample_ends"]
-Layout = Literal["aligned", "shifted", "packed"]
+Content = Literal[
+    "tokens",
+    "labels",
+    "attention_mask",
+    "loss_mask",
+    "positions",
+    "sample_ends",
+    "causal_mask",
+    "images",
+]
+Layout = Literal["aligned", "shifted", "packed", "seq2seq"]
 
 
 class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,6 +7,13 @@ REASONS = {
     "not_renderable": "the template has no form for them",
     "ambiguous_dialogue": "an embedded dialogue whose speakers do not take turns",
     "empty_text": "no text",
+    "unanswerable": "no right answer is given",
+    "image_cut": "the cut would fall in or before an image",
+    "filtered": "a filter excludes them",
+    "duplicate": "the same as an earlier one",
+    "held_out": "the same as one in the validation or test split",
+    "not_drawn": "more than their source's share of the mix",
+    "over_cap": "past --max-packs",
 }
 NOTES = {
     "trailing_question_removed": "ended on a question, which was removed",

@@ -14,7 +14,7 @@ from os.path import commonprefix
 
 import msgspec
 
-from converters.core.conversation import Conversation, Message, ToolCall
+from converters.core.conversation import IMAGE_MARK, Conversation, Message, ToolCall
 from converters.core.errors import DroppedRecord
 from converters.encoding.control_strings import ControlStrings
 from converters.encoding.jinja_renderer import JinjaRenderer
@@ -50,9 +50,10 @@ class Layout:
 
 
 def skeleton_message(number: int, message: Message) -> Message:
+    texts = message.content.split(IMAGE_MARK) if message.images else [message.content]
     return msgspec.structs.replace(
         message,
-        content=placeholder(number) if message.content.strip() else message.content,
+        content=IMAGE_MARK.join(placeholder(number) if text.strip() else text for text in texts),
         reasoning=placeholder(number, REASONING) if message.reasoning else "",
         tool_calls=tuple(
             ToolCall(placeholder(number, CALL), call.arguments, call.id)
@@ -73,7 +74,8 @@ class AnswerLocator:
     def layout(self, conversation: Conversation) -> Layout:
         messages = conversation.messages
         if not conversation.tools and all(
-            m.content.strip() and not (m.tool_calls or m.name or m.tool_call_id) for m in messages
+            m.content.strip() and not (m.tool_calls or m.name or m.tool_call_id or m.images)
+            for m in messages
         ):
             return self._by_roles(tuple((m.role, bool(m.reasoning)) for m in messages))
         return self._layout(conversation)
@@ -106,7 +108,7 @@ class AnswerLocator:
                 notes.append("reasoning_left_out")
             if message.tool_calls and (number, CALL) not in shown:
                 raise unlocatable("the template does not render tool calls")
-            if message.content.strip() and (number, CONTENT) not in shown:
+            if placeholder(number) in message.content and (number, CONTENT) not in shown:
                 if message.role != "system" and not message.tool_calls:
                     raise unlocatable(f"the template leaves out a message of role {message.role}")
                 notes.append("text_left_out")

@@ -23,16 +23,18 @@ class TemplateSpec:
 
 
 def choose(
-    wanted: str | Family | None, model: ModelFiles, base: Path
-) -> tuple[TemplateSpec, TokenizerSpec]:
-    template = _named(wanted, base) if wanted is not None else _models_own(model)
-    ranks = template.family.ranks if template.family else None
-    tokenizer = describe_tokenizer(model, ranks, as_transformers=template.jinja is not None)
-    if wanted is None and template.jinja is None and template.family is None and tokenizer.ranks:
+    wanted: list[str | Family | None], model: ModelFiles, base: Path
+) -> tuple[list[TemplateSpec], TokenizerSpec]:
+    """A template for each source, None meaning the model's own, and the vocabulary for all."""
+    templates = [_models_own(model) if name is None else _named(name, base) for name in wanted]
+    ranks = next((t.family.ranks for t in templates if t.family and t.family.ranks), None)
+    tokenizer = describe_tokenizer(model, ranks, any(template.jinja for template in templates))
+    if tokenizer.ranks:
         for name, family in shipped_families().items():
             if family.ranks == tokenizer.ranks:
-                template = TemplateSpec(name, family)
-    return template, tokenizer
+                known = TemplateSpec(name, family)
+                templates = [t if t.family or t.jinja else known for t in templates]
+    return templates, tokenizer
 
 
 def _named(wanted: str | Family, base: Path) -> TemplateSpec:

@@ -3,20 +3,23 @@
 from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
-from converters.core.conversation import Conversation, Document, Sample
-from converters.core.errors import DroppedRecord, MindshardError
+from converters.core.conversation import Conversation, Sample, runs_on
+from converters.core.errors import DroppedRecord
 from converters.core.recipe import Recipe
+from converters.core.target import load_target
 from converters.encoding import rules
 from converters.encoding.choice import TemplateSpec
-from converters.encoding.families import family_names
-from converters.encoding.family_template import FamilyTemplate
-from converters.encoding.spans import Examples, Span, SpanEncoder, Template, control
+from converters.encoding.cutting import cut_sides
+from converters.encoding.rendering import Renderer
+from converters.encoding.spans import Examples, Span, SpanEncoder
 from converters.encoding.tokenizer import Tokenizer
 from converters.encoding.vocabulary import Lengths
+
+_NO_LIMIT = 2**31 - 1
 
 
 @dataclass
@@ -27,116 +30,118 @@ class Encoded:
     full_lengths: Lengths  # before any cut
     dropped: dict[int, DroppedRecord]
     notes: list[list[str]]
+    images: dict[int, list[bytes]]
 
 
 class Encoder:
     def __init__(self, recipe: Recipe, template: TemplateSpec, tokenizer: Tokenizer) -> None:
         self._recipe, self.tokenizer = recipe, tokenizer
+        self._renderer = Renderer(recipe, template, tokenizer)
+        self._is_seq2seq = load_target(recipe.target).layout == "seq2seq"
+        self._side_limits = recipe.max_prompt_tokens, recipe.max_answer_tokens
         self._limit = recipe.seq_length + 1  # the last token is only a target
-        self._template = _build_template(recipe, template, tokenizer)
-        self.warnings = self._template.warnings if self._template else []
-        markers = self._template.markers if self._template else set()
-        self.controls = tokenizer.special_ids() | markers
+        if self._is_seq2seq:
+            self._side_limits = recipe.seq_length, recipe.target_length or recipe.seq_length
+        if self._is_seq2seq or recipe.pack_split:
+            self._limit = _NO_LIMIT
+        built = self._renderer.template
+        self.warnings = built.warnings if built else []
+        self.controls = tokenizer.special_ids() | (built.markers if built else set())
         forbidden = tokenizer.special_ids() if recipe.compat else self.controls
         # Text may well need the unknown token, unless it doubles as EOS as it does in GPT-2.
         unknown = {tokenizer.unk} - {tokenizer.eos}
         self._spans = SpanEncoder(tokenizer.vocabulary, forbidden - unknown)
+
+    def count_tokens(self, texts: list[str]) -> int:
+        return len(self.tokenizer.vocabulary.encode(texts)[0])
 
     def encode(self, samples: list[Sample]) -> Encoded:
         notes: list[list[str]] = [[] for _ in samples]
         dropped, rendered = {}, []
         for number, sample in enumerate(samples):
             try:
-                rendered.append(self._render(sample, notes[number]))
+                rendered.append(self._renderer.render(sample, notes[number]))
             except DroppedRecord as error:
                 dropped[number] = error
                 rendered.append([])
-        examples = self._tokenise(rendered)
-        full_lengths = examples.lengths
-        # Plain text is cut into as many rows as it needs, later.
-        is_dialogue = np.array([isinstance(sample, Conversation) for sample in samples], np.bool_)
-        too_long = is_dialogue & (full_lengths > self._limit)
+        # Running text is cut into as many rows as it needs, later.
+        must_fit = np.array([not runs_on(sample) for sample in samples], np.bool_)
+        examples, full_lengths, too_long = self._tokenise(rendered, must_fit)
 
         truncate = self._recipe.truncate
         if truncate == "turns" and too_long.any():
             for number in np.flatnonzero(too_long).tolist():
                 rendered[number] = self._whole_turns(samples[number]) or rendered[number]
-            examples = self._tokenise(rendered)
-            too_long &= examples.lengths > self._limit
-        lengths = np.where(too_long, self._limit, examples.lengths)
+            examples, _, too_long = self._tokenise(rendered, must_fit)
+        lengths = np.where(too_long, examples.lengths.clip(max=self._limit), examples.lengths)
         if truncate in ("turns", "drop"):
             for number in np.flatnonzero(too_long).tolist():
-                detail = f"{full_lengths[number]} tokens, where a row holds {self._limit}"
+                detail = f"its {full_lengths[number]} tokens do not fit a row"
                 dropped[number] = DroppedRecord("too_long", detail)
             lengths[too_long] = 0
         skips = examples.lengths - lengths if truncate == "left" else lengths * 0
         examples = examples.windows(skips, lengths)
+
+        visual = [n for n, s in enumerate(samples) if isinstance(s, Conversation) and s.is_visual]
+        images = {n: [span.image for span in rendered[n] if span.image] for n in visual}
+        self._drop_cut_images(examples, rendered, images, dropped)
         if not self._recipe.compat:
-            examples = _drop_unlearnable(examples, dropped)
-        return Encoded(examples, full_lengths, dropped, notes)
+            _drop_unlearnable(examples, dropped)
+        lengths = examples.lengths.copy()
+        lengths[list(dropped)] = 0
+        return Encoded(examples.windows(lengths * 0, lengths), full_lengths, dropped, notes, images)
 
-    def _tokenise(self, rendered: list[list[Span]]) -> Examples:
-        return self._spans.encode(rendered, self._recipe.train == "everything")
-
-    def _render(self, sample: Sample, notes: list[str]) -> list[Span]:
-        if isinstance(sample, Document):
-            return self._render_document(sample)
-        if self._template is None:
-            raise MindshardError(
-                f"{self.tokenizer.spec.name} has no chat template of its own. Name one with "
-                f"--template: a .jinja file, or one of {', '.join(family_names())}."
-            )
-        if not self._recipe.compat:
-            rules.tidy(sample, notes)
-            sample = rules.with_trained(sample, self._recipe.train)
-        return self._template.render(sample, notes)
-
-    def _render_document(self, document: Document) -> list[Span]:
-        tokenizer = self.tokenizer
-        if not document.text.strip():
-            raise DroppedRecord("empty_text", "the text is empty")
-        if tokenizer.eos is None:
-            raise MindshardError(f"{tokenizer.spec.name} has no EOS token. Name one with --eos-id.")
-        start = [control(tokenizer.bos or 0, True)] if tokenizer.starts_text_with_bos else []
-        return [*start, Span(document.text, True), control(tokenizer.eos, True)]
+    def _tokenise(
+        self, rendered: list[list[Span]], must_fit: NDArray[np.bool_]
+    ) -> tuple[Examples, Lengths, NDArray[np.bool_]]:
+        """Examples within the side limits, their lengths before that, and which are too long."""
+        examples = whole = self._spans.encode(rendered, self._recipe.train == "everything")
+        if any(self._side_limits):
+            closing = self.tokenizer.eos if self._is_seq2seq else None
+            from_left = self._recipe.truncate == "left"
+            examples = cut_sides(whole, must_fit, self._side_limits, from_left, closing)
+        if self._is_seq2seq:
+            return examples, whole.lengths, examples.lengths < whole.lengths
+        return examples, whole.lengths, must_fit & (examples.lengths > self._limit)
 
     def _whole_turns(self, sample: Sample) -> list[Span]:
         """The longest opening that fits, rendered anew: templates treat the last turn apart."""
-        assert isinstance(sample, Conversation)
         fitting: list[Span] = []
 
         def is_too_long(opening: Conversation) -> bool:
             nonlocal fitting
             with suppress(DroppedRecord):
-                spans = self._render(opening, [])
-                if self._tokenise([spans]).lengths[0] <= self._limit:
+                spans = self._renderer.render(opening, [])
+                if not self._tokenise([spans], np.ones(1, np.bool_))[2][0]:
                     fitting = spans
                     return False
             return True
 
-        bisect_left(rules.openings(sample), True, key=is_too_long)
+        if isinstance(sample, Conversation):
+            bisect_left(rules.openings(sample), True, key=is_too_long)
         return fitting
 
+    def _drop_cut_images(
+        self,
+        examples: Examples,
+        rendered: list[list[Span]],
+        images: dict[int, list[bytes]],
+        dropped: dict[int, DroppedRecord],
+    ) -> None:
+        processor, starts = self.tokenizer.image_processor, examples.starts
+        for number, shown in images.items():
+            if shown and processor:
+                own = list(self.controls.intersection(processor.tokens(shown[0])))
+                ids = examples.ids[starts[number] :][: examples.lengths[number]]
+                whole = [span.token for span in rendered[number] if span.text is None]
+                if np.isin(ids, own).sum() < np.isin(whole, own).sum():
+                    detail = "the cut would take some of an image's tokens; raise --seq-length"
+                    dropped.setdefault(number, DroppedRecord("image_cut", detail))
 
-def _drop_unlearnable(examples: Examples, dropped: dict[int, DroppedRecord]) -> Examples:
+
+def _drop_unlearnable(examples: Examples, dropped: dict[int, DroppedRecord]) -> None:
     # Nothing predicts the first token, and Baichuan2's EOS label on a question is no answer.
     learnable = examples.labels == examples.ids
     learnable[examples.starts[examples.lengths > 0]] = False
-    is_useless = examples.count_in_each(learnable) == 0
-    for number in np.flatnonzero(is_useless).tolist():
+    for number in np.flatnonzero(examples.count_in_each(learnable) == 0).tolist():
         dropped.setdefault(number, rules.no_answer("no token of an answer is left after the cut"))
-    return examples.windows(examples.lengths * 0, examples.lengths * ~is_useless)
-
-
-def _build_template(recipe: Recipe, spec: TemplateSpec, tokenizer: Tokenizer) -> Template | None:
-    if spec.family:
-        return FamilyTemplate(spec.name, spec.family, tokenizer)
-    if spec.jinja is None:
-        return None
-    from converters.encoding.jinja_template import JinjaTemplate  # Jinja is slow to import
-
-    try:
-        date = datetime.fromisoformat(recipe.date)
-    except ValueError as error:
-        raise MindshardError(f"--date {recipe.date}: {error}.") from error
-    return JinjaTemplate(spec.name, spec.jinja, tokenizer, {}, date)

@@ -88,9 +88,11 @@ class FamilyTemplate:
                 pattern += literal.replace("{", "{{").replace("}", "}}")
                 if name in _TEXT_FIELDS:
                     pattern, has_field = f"{pattern}{{{name}}}", True
+                elif name == "bos?" and self._tokenizer.bos is None:
+                    continue
                 elif name is not None:
                     parts += _text_parts(pattern, has_field, trained)
-                    parts.append(control(self._control_id(name), trained))
+                    parts.append(control(self._control_id(name.removesuffix("?")), trained))
                     pattern, has_field = "", False
             parts += _text_parts(pattern, has_field, trained)
         return parts

@@ -1,6 +1,7 @@
 """Runs a chat template in Jinja's sandbox, with the environment that transformers gives it."""
 
 import json
+import re
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -9,7 +10,7 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from converters.core.conversation import Conversation, Message
+from converters.core.conversation import IMAGE_MARK, Conversation, Message
 from converters.core.errors import DroppedRecord, MindshardError
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -88,7 +89,13 @@ class JinjaRenderer:
 
     def _as_dict(self, message: Message) -> dict[str, Any]:
         fields: dict[str, Any] = {"role": message.role, "content": message.content}
-        if self.content_as_parts:
+        if message.images:
+            pieces = re.split(f"({IMAGE_MARK})", message.content)
+            fields["content"] = [
+                {"type": "image"} if piece == IMAGE_MARK else {"type": "text", "text": piece}
+                for piece in filter(None, pieces)
+            ]
+        elif self.content_as_parts:
             fields["content"] = [{"type": "text", "text": message.content}]
         if message.reasoning:
             fields["reasoning_content"] = message.reasoning

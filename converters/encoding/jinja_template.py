@@ -1,7 +1,6 @@
 """A model's own chat template as spans: its rendering, cut at control tokens and answers."""
 
 from datetime import datetime
-from typing import Any
 
 from converters.core.conversation import Conversation, Message, ToolCall
 from converters.core.errors import DroppedRecord, MindshardError
@@ -30,7 +29,6 @@ class JinjaTemplate:
         name: str,
         sources: dict[str, str],
         tokenizer: Tokenizer,
-        variables: dict[str, Any],
         date: datetime,
     ) -> None:
         self.warnings: list[str] = []
@@ -42,7 +40,7 @@ class JinjaTemplate:
             "unk": tokenizer.unk,
         }
         texts = {f"{k}_token": tokenizer.text_of(v) for k, v in special.items() if v is not None}
-        self._renderer = JinjaRenderer(name, sources, texts | variables, date)
+        self._renderer = JinjaRenderer(name, sources, texts, date)
         try:
             self._learn(tokenizer)
             self.render(_PROBE, [])
@@ -84,7 +82,7 @@ class JinjaTemplate:
         between, final = self._control_after(probe, 1), self._control_after(probe, 3)
         if between is None:
             raise unlocatable("no special token of the tokenizer follows an answer")
-        stop_ids = {tokenizer.eos, *tokenizer.spec.configured_ids["eos"]}
+        stop_ids = {tokenizer.eos, *tokenizer.spec.configured_ids.get("eos", [])}
         stops = {between, *(text for text, added in self._added.items() if added.id in stop_ids)}
         self._locator = AnswerLocator(renderer, self._strings, stops)
         if final is None:  # GLM: an answer ends where the next turn's marker begins

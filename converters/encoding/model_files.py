@@ -12,6 +12,7 @@ import jiter
 from converters.core.data_files import data_folder
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.encoding import number_vocabulary
 
 _NATIVE_VOCABULARIES = ("tokenizer.model", "spiece.model", "*.tiktoken")
 _CONFIGURATION = (
@@ -59,15 +60,14 @@ class ModelFiles:
         )
 
     def chat_templates(self) -> dict[str, str]:
-        """By name. Most models have just `default`, some also `tool_use`."""
+        """By name. Most models have just `default`, some also `tool_use` or `processor`."""
         if "chat_template.jinja" in self.files:
             return {"default": read_template(self.files["chat_template.jinja"])}
-        found = self.config.get("chat_template") or self.json("chat_template.json").get(
-            "chat_template"
-        )
+        processors = self.json("chat_template.json").get("chat_template")
+        found = self.config.get("chat_template") or processors
         if isinstance(found, list):
             return {entry["name"]: entry["template"] for entry in found}
-        return {"default": found} if found else {}
+        return {k: text for k, text in (("default", found), ("processor", processors)) if text}
 
     def token_text(self, kind: str) -> str | None:
         token = self.config.get(f"{kind}_token")
@@ -94,6 +94,8 @@ def read_template(path: Path) -> str:
 
 
 def find_model_files(name: str, base: Path) -> ModelFiles:
+    if name.startswith(number_vocabulary.PREFIX):
+        return ModelFiles(name, {})
     path = data_folder("tokenizers") / "demo" if name == "demo" else base / Path(name).expanduser()
     if path.is_file():
         # Only a file under its usual name is taken to belong with the configuration around it.

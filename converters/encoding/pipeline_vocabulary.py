@@ -68,6 +68,9 @@ class PipelineVocabulary(Vocabulary):
         self.adds_bos = wrapped.special_tokens_mask[:1] == [1]
         if self.adds_bos:
             self.default_ids["bos"] = wrapped.ids[0]
+        self.adds_eos = wrapped.special_tokens_mask[-1:] == [1]
+        if self.adds_eos:
+            self.default_ids["eos"] = wrapped.ids[-1]
         plain_bpe = model.type == "BPE" and not (model.dropout or model.byte_fallback)
         self.is_fast = fast and plain_bpe and is_proven(pipeline.normalizer, pipeline.pre_tokenizer)
 

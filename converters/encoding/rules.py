@@ -37,11 +37,11 @@ def with_trained(conversation: Conversation, train: Trained) -> Conversation:
         return conversation
     last = max(n for n, m in enumerate(messages) if m.trained and m.role == "assistant")
     earlier: list[Message] = [msgspec.structs.replace(m, trained=False) for m in messages[:last]]
-    return Conversation(earlier + messages[last:], conversation.tools)
+    return msgspec.structs.replace(conversation, messages=earlier + messages[last:])
 
 
 def openings(conversation: Conversation) -> list[Conversation]:
     """Every shorter conversation that ends on an answer, shortest first."""
     messages = conversation.messages
     ends = [n for n, m in enumerate(messages[:-1], 1) if m.role == "assistant" and m.trained]
-    return [Conversation(messages[:end], conversation.tools) for end in ends]
+    return [msgspec.structs.replace(conversation, messages=messages[:end]) for end in ends]

@@ -24,6 +24,7 @@ class Span(msgspec.Struct, gc=False):
     continues: bool = False  # part of a rendering, after a control token
     token: int = 0
     label: int | None = None  # stands in for the label that `trained` would give
+    image: bytes | None = None  # on the first of the tokens that stand for it
 
 
 def control(token: int, trained: bool = False, label: int | None = None) -> Span:

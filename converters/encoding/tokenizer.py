@@ -9,11 +9,15 @@ from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.core.family import Ranks
 from converters.encoding.families import shipped_families
+from converters.encoding.image_processor import ImageProcessor
 from converters.encoding.model_files import ModelFiles
+from converters.encoding.number_vocabulary import NumberVocabulary, size_named_by
 from converters.encoding.pipeline_vocabulary import Pipeline, PipelineVocabulary
 from converters.encoding.rank_vocabulary import RankVocabulary
 from converters.encoding.sentencepiece_vocabulary import SentencePieceVocabulary
 from converters.encoding.vocabulary import Vocabulary
+
+Kind = Literal["sentencepiece", "pipeline", "ranks", "numbers"]
 
 _RANK_LINE = re.compile(rb"[A-Za-z0-9+/=]+ \d+\r?\n")
 _TOKEN_KINDS = ("bos", "eos", "pad", "unk")
@@ -26,24 +30,32 @@ class TokenizerSpec:
     """All that a worker needs to build the tokenizer, without touching the model's files."""
 
     name: str
-    kind: Literal["sentencepiece", "pipeline", "ranks"]
+    kind: Kind
     data: bytes = field(repr=False)
-    ranks: Ranks | None
-    added_tokens: dict[int, dict[str, Any]]
-    token_texts: dict[str, str | None]  # only those that the configuration mentions
-    configured_ids: dict[str, list[int]]
-    adds_bos: bool | None
+    ranks: Ranks | None = None
+    added_tokens: dict[int, dict[str, Any]] = field(default_factory=dict)
+    token_texts: dict[str, str | None] = field(default_factory=dict)  # those configured
+    configured_ids: dict[str, list[int]] = field(default_factory=dict)
+    adds_bos: bool | None = None
+    adds_eos: bool | None = None
+    processor_folder: str | None = None
+    processor_settings: tuple[Any, ...] = ()  # only so that a change to them is noticed
 
 
 def describe_tokenizer(
     model: ModelFiles, own_ranks: Ranks | None = None, as_transformers: bool = False
 ) -> TokenizerSpec:
     """With `as_transformers`, take the pipeline that `apply_chat_template` would encode with."""
+    if not model.files:
+        return TokenizerSpec(model.name, "numbers", b"")
+    processor = model.files.get("preprocessor_config.json") or model.files.get(
+        "processor_config.json"
+    )
     path = model.vocabulary(prefer_native=not as_transformers)
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     if data.startswith(b"version https://git-lfs"):
         raise MindshardError(f"{path}: is a Git LFS pointer. Run `git lfs pull` in its folder.")
-    kind: Literal["sentencepiece", "pipeline", "ranks"] = "sentencepiece"
+    kind: Kind = "sentencepiece"
     ranks = None
     if _RANK_LINE.match(data):
         kind, ranks = "ranks", _known_ranks(path, data, own_ranks)
@@ -67,6 +79,9 @@ def describe_tokenizer(
         {name: model.token_text(name) for name in _TOKEN_KINDS if f"{name}_token" in model.config},
         {name: model.configured_ids(name) for name in _TOKEN_KINDS},
         model.config.get("add_bos_token"),
+        model.config.get("add_eos_token"),
+        str(processor.parent.absolute()) if processor else None,
+        (model.json("preprocessor_config.json"), model.json("processor_config.json")),
     )
 
 
@@ -126,6 +141,9 @@ class Tokenizer:
         self.bos, self.eos, self.pad, self.unk = map(self._special_id, _TOKEN_KINDS)
         adds_bos = self.vocabulary.adds_bos if spec.adds_bos is None else spec.adds_bos
         self.starts_text_with_bos = adds_bos and self.bos is not None
+        self.ends_text_with_eos = self.vocabulary.adds_eos or bool(spec.adds_eos)
+        folder = spec.processor_folder
+        self.image_processor = ImageProcessor(Path(folder)) if folder else None
 
     def _special_id(self, kind: str) -> int | None:
         spec, vocabulary = self.spec, self.vocabulary
@@ -141,7 +159,7 @@ class Tokenizer:
             return token
         if kind == "bos" and kind in spec.token_texts:  # Qwen's says null, yet names an id too
             return None
-        usable = [token for token in spec.configured_ids[kind] if token < vocabulary.size]
+        usable = [token for token in spec.configured_ids.get(kind, []) if token < vocabulary.size]
         return usable[0] if usable else vocabulary.default_ids.get(kind)
 
     def text_of(self, token: int) -> str:
@@ -156,6 +174,8 @@ class Tokenizer:
 
 def _load_vocabulary(spec: TokenizerSpec, fast: bool) -> Vocabulary:
     try:
+        if spec.kind == "numbers":
+            return NumberVocabulary(size_named_by(spec.name))
         if spec.ranks:
             return RankVocabulary(spec.data, spec.ranks, spec.added_tokens)
         if spec.kind == "pipeline":

@@ -26,7 +26,7 @@ class Vocabulary(ABC):
     size: int
     added: dict[str, AddedToken]
     default_ids: dict[str, int]  # of bos, eos, pad and unk, where the file itself says
-    adds_bos = False  # to plain text, as the model was pretrained
+    adds_bos = adds_eos = False  # to plain text, as the model was pretrained
 
     @abstractmethod
     def encode(self, texts: list[str]) -> tuple[Ids, Lengths]:

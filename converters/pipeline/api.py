@@ -1,56 +1,55 @@
 """`convert`: what the commands call."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from converters.core.errors import MindshardError
 from converters.core.manifest import Manifest
-from converters.core.recipe import Recipe, Source
-from converters.core.typed_yaml import checked
+from converters.core.recipe import Recipe
+from converters.pipeline.destination import Destination
 from converters.pipeline.flat_destination import FlatDestination
 from converters.pipeline.folder_destination import FolderDestination
+from converters.pipeline.inputs import Transform
+from converters.pipeline.progress import Progress
+from converters.pipeline.request import build_request
 from converters.pipeline.run import run
 
 PathName = str | os.PathLike[str]
 
 
 def convert(
-    inputs: PathName | Sequence[PathName],
+    inputs: Any = None,
     *,
     output: PathName,
+    recipe: PathName | Mapping[str, Any] | Recipe | None = None,
     overwrite: bool = False,
     workers: int | None = None,
+    executor: Literal["local", "ray"] = "local",
     flat: bool = False,
     progress: bool = False,
+    transform: Transform | None = None,
     **settings: Any,
 ) -> Manifest:
-    """Convert files, folders or globs to a set of shards, and return its manifest.
+    """Convert records to a set of shards, and return its manifest.
 
-    `settings` are the options of `mindshard convert`, with `_` for `-`: `tokenizer`, `template`,
-    `target`, `seq_length` and so on. With `flat`, `output` names a file, as in `converters.belle`.
-    Bad input raises `MindshardError`.
+    `inputs` is one or a list of files, folders, globs or `hub:NAME`; or else a `datasets.Dataset`,
+    a `DatasetDict`, a dict of columns or of splits, or any iterable of records. `settings` are the
+    keys of a recipe or of its sources (`tokenizer`, `target`, `seq_length`, `fields`, ...), and
+    override those of `recipe`. `transform(record, split)` may rewrite each record first. With
+    `flat`, `output` names a file, as in `converters.belle`. Bad input raises `MindshardError`.
     """
-    recipe = _recipe(inputs, settings)
+    request = build_request(inputs, recipe, settings)
+    request.transform = transform
     if workers is not None and workers < 1:
         raise MindshardError(f"workers must be at least 1, not {workers}.")
+    if executor not in ("local", "ray"):
+        raise MindshardError(f"executor is 'local' or 'ray', not {executor!r}.")
     path = Path(output).expanduser()
-    destination = (
-        FlatDestination(path, overwrite, recipe.shards)
-        if flat
-        else FolderDestination(path, overwrite)
-    )
-    return run(recipe, Path(), destination, workers, progress)
-
-
-def _recipe(inputs: PathName | Sequence[PathName], settings: dict[str, Any]) -> Recipe:
-    given = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in settings.items()
-        if value is not None
-    }
-    per_source = {name: given.pop(name) for name in Source.__struct_fields__ if name in given}
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    sources = [{"path": os.fspath(path)} | per_source for path in paths]
-    return checked({"sources": sources} | given, Recipe, "Bad setting")
+    destination: Destination
+    if flat:
+        destination = FlatDestination(path, overwrite, request.recipe.shards)
+    else:
+        destination = FolderDestination(path, overwrite)
+    return run(request, destination, executor, workers, Progress(progress))

@@ -10,6 +10,10 @@ from dataclasses import dataclass
 class Progress:
     shown: bool
 
+    def say(self, message: str) -> None:
+        if self.shown:
+            print(message, file=sys.stderr)
+
     @contextmanager
     def stage(self, title: str, total: int, unit: str) -> Iterator[Callable[[float], object]]:
         """Yields a function that takes how much is done so far."""

@@ -1,14 +1,17 @@
 """Which tokens go into which row: a pure function of the samples' lengths and the recipe."""
 
+from array import array
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from converters.core.errors import MindshardError
 from converters.core.recipe import Recipe
 from converters.core.target import Layout
 from converters.pipeline.packing import best_fit_decreasing
+from converters.pipeline.selection import random_state
 
 Numbers = NDArray[Any]
 
@@ -21,6 +24,8 @@ class Rows:
     skip: Numbers
     length: Numbers
     bounds: Numbers
+    lead: Numbers | None = None  # by row: padding before its first token
+    prompt: Numbers | None = None  # by row: how many of its tokens are the source, for seq2seq
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -28,7 +33,10 @@ class Rows:
     def __getitem__(self, rows: slice) -> "Rows":
         bounds = self.bounds[rows.start : rows.stop + 1]
         part = slice(bounds[0], bounds[-1])
-        return Rows(self.sample[part], self.skip[part], self.length[part], bounds - bounds[0])
+        by_row = [None if values is None else values[rows] for values in (self.lead, self.prompt)]
+        return Rows(
+            self.sample[part], self.skip[part], self.length[part], bounds - bounds[0], *by_row
+        )
 
     @property
     def row_of_segment(self) -> Numbers:
@@ -53,11 +61,19 @@ def arrange(table: NDArray[np.void], chosen: Numbers, layout: Layout, recipe: Re
     """Rows for the `chosen` samples of the table, in that order unless they are packed."""
     lengths = table["length"][chosen].astype(np.int64)
     if layout == "packed":
-        return _packed(chosen, lengths, recipe)
-    is_document = table["is_document"][chosen]
-    if not is_document.any():
-        return Rows(chosen, np.zeros(len(chosen), np.int32), lengths, np.arange(len(chosen) + 1))
-    return _with_text(chosen, lengths, is_document, recipe.seq_length + 1)
+        rows = (_filled if recipe.pack_split else _packed)(chosen, lengths, recipe)
+        return rows[0 : recipe.max_packs] if recipe.max_packs else rows
+    runs_on, width = table["runs_on"][chosen], recipe.seq_length + 1
+    if runs_on.any():
+        rows = _with_text(chosen, lengths, runs_on, width)
+    else:
+        rows = Rows(chosen, np.zeros(len(chosen), np.int32), lengths, np.arange(len(chosen) + 1))
+    if layout == "seq2seq":
+        rows.prompt = table["prompt"][chosen].astype(np.int64)
+    if recipe.padding == "random":
+        spare = width - rows.sum_by_row(rows.length)
+        rows.lead = random_state(recipe.seed, "padding").randint(0, spare + 1)
+    return rows
 
 
 def _with_text(chosen: Numbers, lengths: Numbers, is_document: Numbers, width: int) -> Rows:
@@ -86,6 +102,26 @@ def _packed(chosen: Numbers, lengths: Numbers, recipe: Recipe) -> Rows:
     skip = (np.arange(pieces.sum()) - (pieces.cumsum() - pieces).repeat(pieces)) * capacity
     length = np.minimum(lengths.repeat(pieces) - skip, capacity + 1)
     bins = best_fit_decreasing(length - 1, capacity, recipe.pack_slots - 1)  # one ends the row
-    # RandomState, unlike Generator, promises the same numbers in every NumPy release.
-    shuffled = np.random.RandomState(recipe.seed).permutation(bins.max() + 1)
+    shuffled = random_state(recipe.seed, "packs").permutation(bins.max() + 1)
     return _grouped(chosen.repeat(pieces), skip, length, shuffled[bins])
+
+
+def _filled(chosen: Numbers, lengths: Numbers, recipe: Recipe) -> Rows:
+    """Samples in order, split where a row ends. Pieces overlap by a token: no target is lost."""
+    capacity, most = recipe.seq_length, recipe.pack_slots - 1
+    segments = array("q")
+    row = used = count = 0
+    for sample, targets in zip(chosen.data, (lengths - 1).data, strict=True):
+        start, done = len(segments), 0
+        while done < targets:
+            if used == capacity or count == most:
+                row, used, count = row + 1, 0, 0
+            taken = min(targets - done, capacity - used)
+            segments.extend((sample, done, taken + 1, row))
+            done, used, count = done + taken, used + taken, count + 1
+        if recipe.max_packs and row >= recipe.max_packs:  # this sample does not wholly fit
+            del segments[start:]
+            break
+    if not segments:
+        raise MindshardError("No rows to write: the first sample alone exceeds --max-packs.")
+    return _grouped(*np.frombuffer(segments, np.int64).reshape(-1, 4).T)

@@ -1,4 +1,4 @@
-"""Encoded chunks on disk: a report, then unpadded (id, label) pairs. A file is whole or absent."""
+"""Encoded chunks on disk: a report, unpadded (id, label) pairs, images. Whole or absent."""
 
 import os
 import zlib
@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from converters.core.open_files import OpenFiles
 
-# One per kept sample. `record` counts within the chunk, from 0.
-SAMPLE = np.dtype([("length", "<i4"), ("trained", "<i4"), ("record", "<i4"), ("is_document", "?")])
+# One per kept sample. `record` counts within the chunk, from 0. `prompt` is set for seq2seq only.
+SAMPLE = np.dtype(
+    [(name, "<i4") for name in ("length", "trained", "lost", "prompt", "image_bytes", "record")]
+    + [("runs_on", "?")]
+)
 PAIR_BYTES = 8
 _PREFIX_BYTES = 12  # the report's length, and a checksum of all else
 
@@ -29,20 +32,22 @@ class ChunkReport(msgspec.Struct):
     samples: bytes
     rejects: list[Reject]
     notes: dict[str, int]
-    cut: int
-    tokens_cut: int
+    digests: bytes  # 16 bytes for each sample's content, if the plan will need them
+    image_files: dict[str, tuple[int, int] | None]
     unknown_tokens: int
     seen_ids: bytes  # a bit per vocabulary entry
 
 
-def write_chunk(path: Path, report: ChunkReport, pairs: NDArray[np.int32]) -> None:
+def write_chunk(path: Path, report: ChunkReport, pairs: NDArray[np.int32], images: bytes) -> None:
     head = msgspec.msgpack.encode(report)
     length = len(head).to_bytes(8, "little")
     checksum = zlib.crc32(pairs.data if len(pairs) else b"", zlib.crc32(length + head))
+    checksum = zlib.crc32(images, checksum)
     partial = path.with_suffix(f".{os.urandom(4).hex()}")
     with partial.open("wb") as file:
         file.write(length + checksum.to_bytes(4, "little") + head)
         file.write(pairs.data)
+        file.write(images)
     partial.replace(path)
 
 
@@ -76,3 +81,6 @@ class SpoolReader:
         order = runs[:, 0].argsort(kind="stable")
         pieces = self._files.read_many(self._paths, runs[order].tolist())
         return b"".join([pieces[place] for place in order.argsort().tolist()])
+
+    def pieces(self, extents: list[list[int]]) -> list[bytes]:
+        return self._files.read_many(self._paths, extents)

@@ -12,7 +12,7 @@ from converters.mindrecord.discovery import looks_like_shard
 
 def trainer_yamls(manifest: Manifest, folder: Path) -> dict[str, str]:
     """By file name, for the set as it lies in `folder`."""
-    names = manifest.splits["train"].shards
+    names = next(iter(manifest.splits.values())).shards  # train, if there is one
     files = f"[{', '.join(_quoted(folder / name) for name in names)}]"
     if "/" in names[0]:
         dataset = f"dataset_dir: {_quoted((folder / names[0]).parent)}"

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from converters.core.hashing import sha256_of
 from converters.mindrecord import index
-from converters.mindrecord.header import Header, Schema
+from converters.mindrecord.header import Header
 from converters.mindrecord.official_writer import write_with_mindspore
 from converters.mindrecord.records import NO_SCALARS
 from converters.mindrecord.writer import SetLayout, write_data_file
 from converters.pipeline import spool
 from converters.pipeline.executors import Task
-from converters.pipeline.layout import RowFormat
+from converters.pipeline.layout import NO_IMAGES, RowFormat
 from converters.pipeline.rows import Numbers, Rows
 from converters.pipeline.tally import Samples
 
@@ -35,23 +35,34 @@ class ShardRows:
     chunks: NDArray[np.int32]
     offsets: Numbers
     chunk_paths: dict[int, str]
+    images: Numbers | None  # by row: chunk, offset and size
 
     @classmethod
     def of(cls, format: RowFormat, rows: Rows, samples: Samples) -> "ShardRows":
         chunks = samples.chunk[rows.sample]
         offsets = samples.offset[rows.sample] + rows.skip.astype(np.int64) * spool.PAIR_BYTES
         paths = {chunk: samples.chunk_paths[chunk] for chunk in set(chunks.tolist())}
-        return cls(format, rows, chunks, offsets, paths)
+        return cls(format, rows, chunks, offsets, paths, _image_extents(format, rows, samples))
 
-    def blocks(self) -> Iterator[tuple[Rows, NDArray[np.int32]]]:
+    def blocks(self) -> Iterator[tuple[Rows, NDArray[np.int32], list[bytes]]]:
         reader = spool.SpoolReader(self.chunk_paths)
-        ends = self.format.record_sizes(self.rows).cumsum()
+        ends = self.format.record_sizes(self.rows, self.images).cumsum()
         cuts = np.flatnonzero(np.diff(ends // _BLOCK_BYTES, prepend=-1)).tolist()
         for first, last in zip(cuts, [*cuts[1:], len(self.rows)], strict=False):
             part, rows = slice(*self.rows.bounds[[first, last]]), self.rows[first:last]
             sizes = rows.length * spool.PAIR_BYTES
             data = reader.gather(self.chunks[part], self.offsets[part], sizes)
-            yield rows, np.frombuffer(data, np.int32).reshape(-1, 2)
+            extents = [] if self.images is None else self.images[first:last].tolist()
+            images = [found or NO_IMAGES for found in reader.pieces(extents)]
+            yield rows, np.frombuffer(data, np.int32).reshape(-1, 2), images
+
+
+def _image_extents(format: RowFormat, rows: Rows, samples: Samples) -> Numbers | None:
+    if samples.image_offset is None or not format.has_images:
+        return None
+    first = rows.sample[rows.bounds[:-1]]
+    places = samples.chunk, samples.image_offset, samples.table["image_bytes"]
+    return np.column_stack([values[first] for values in places])
 
 
 @dataclass
@@ -103,19 +114,17 @@ def _raw_sizes(blob_sizes: Numbers) -> Numbers:
 
 def write_tasks(
     files: dict[str, tuple[Path, Path]],
-    schema: Schema,
     format: RowFormat,
     rows: Rows,
     samples: Samples,
-    official: bool,
 ) -> Iterator[Task[Hashes]]:
     """`files` maps each shard's final name to the paths of its data file and its index."""
-    sizes = format.record_sizes(rows)
-    layout = SetLayout(list(files), schema, _raw_sizes(sizes), sizes)
+    sizes = format.record_sizes(rows, _image_extents(format, rows, samples))
+    layout = SetLayout(list(files), format.schema(), _raw_sizes(sizes), sizes)
     for number, (path, index_path) in enumerate(files.values()):
         run, header = slice(*layout.cuts[number : number + 2]), layout.header(number)
         content = ShardRows.of(format, rows[run], samples)
-        if official:
+        if format.recipe.writer == "mindspore":
             yield OfficialTask(path, index_path, header, content)
         else:
             yield DataTask(path, header, content)

@@ -43,6 +43,8 @@ def locate(path: PathName, split: str = "train") -> Located:
 
 def check_shard_lists(output: Output) -> None:
     files = output.manifest.files
+    if not output.manifest.splits:
+        raise MindshardError(f"{output.path}: is damaged: it lists no split.")
     for name, split in output.manifest.splits.items():
         if not split.shards or not all(s in files and "\0" not in s for s in split.shards):
             raise MindshardError(

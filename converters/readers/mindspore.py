@@ -3,6 +3,9 @@
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
+from converters.core import images
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.readers.locate import PathName
@@ -26,6 +29,28 @@ def mind_dataset(shards: Shards, num_workers: int = 0, **options: Any) -> Any:
     )
 
 
+def batched(rows: Any, shards: Shards, size: int, drop_last: bool, decode_images: bool) -> Any:
+    processor = shards.image_processor if decode_images else None
+    if processor is None:
+        return rows.batch(size, drop_remainder=drop_last)
+    # Every batch needs the same columns, so one without images gets zeros.
+    names = list(processor.batch_tensors([images.pack_images([])], np.zeros((1, 1), np.int32)))
+
+    def with_tensors(ids: list[Any], cells: list[Any], _: Any) -> tuple[Any, ...]:
+        tensors = processor.batch_tensors([cell.tobytes() for cell in cells], np.array(ids))
+        return ids, *(list(tensors[name]) for name in names)
+
+    order = [name for name in rows.get_col_names() if name != images.COLUMN]
+    return rows.batch(
+        size,
+        drop_remainder=drop_last,
+        num_parallel_workers=1,
+        per_batch_map=with_tensors,
+        input_columns=["input_ids", images.COLUMN],
+        output_columns=["input_ids", *names],
+    ).project(order + names)
+
+
 def make_dataset(
     path: PathName,
     batch_size: int,
@@ -41,6 +66,7 @@ def make_dataset(
     split: str = "train",
     num_workers: int = 0,
     epochs: int = 1,
+    decode_images: bool = True,
 ) -> Any:
     """The batches that `make_loader` yields for the same keywords, in the stored types.
 
@@ -72,7 +98,7 @@ def make_dataset(
             )
         else:
             rows = mind_dataset(shards, num_workers, shuffle=False)
-        parts.append(rows.batch(batch_size, drop_remainder=drop_last))
+        parts.append(batched(rows, shards, batch_size, drop_last, decode_images))
     if not parts:  # MindSpore has no empty sampler
         one_row = mind_dataset(shards, shuffle=False, num_samples=1)
         return one_row.filter(lambda *columns: False, num_parallel_workers=1)

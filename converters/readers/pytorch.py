@@ -6,8 +6,10 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from converters.core import images
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.encoding.image_processor import IMAGE_TENSORS, stacked
 from converters.mindrecord.reader import RaggedRows, RowNumbers
 from converters.readers.locate import PathName
 from converters.readers.sampler import RankRule, ShardSampler
@@ -16,7 +18,7 @@ from converters.readers.views import Batch, View, Viewer
 
 with needs_extra("torch", "The PyTorch reader"):
     import torch
-    from torch.utils.data import DataLoader, Dataset, default_collate
+    from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_collate
 
     from converters.readers.isolation import Attention, as_one_row, block_mask
 
@@ -29,6 +31,7 @@ class ShardDataset(Dataset[Batch]):
     `view="stored"` gives the columns as they are. `view="transformers"` gives what `model(**batch)`
     and `Trainer` take, with the same trained positions as in MindFormers; for packed rows,
     `attn_implementation` names the model's, so that samples are kept apart in the way it needs.
+    In both views, stored images become the tensors that the model's processor makes of them.
     """
 
     def __init__(
@@ -40,11 +43,13 @@ class ShardDataset(Dataset[Batch]):
         attn_implementation: Attention = "eager",
         trim: bool = False,
         pad_to_multiple_of: int | None = None,
+        decode_images: bool = True,
     ) -> None:
         if attn_implementation not in get_args(Attention):
             raise MindshardError(f"attn_implementation is one of {get_args(Attention)}.")
         self._shards = path if isinstance(path, Shards) else open_shards(path, split)
         self._viewer = Viewer(self._shards, view, trim, pad_to_multiple_of)
+        self._processor = self._shards.image_processor if decode_images else None
         self._attention = attn_implementation
         self._flattens = self._viewer.isolates_samples and attn_implementation.startswith("flash")
 
@@ -56,6 +61,8 @@ class ShardDataset(Dataset[Batch]):
 
     def __getitems__(self, rows: Sequence[int]) -> Any:
         """DataLoader's batched fetch: decoded together, handed out as a list of rows."""
+        if self._processor and len(rows) > 1:  # each with its own number of images
+            return [self[row] for row in rows]
         try:
             batch = self._stacked(rows)
         except RaggedRows:  # a foreign set, for the caller's own collate function
@@ -63,14 +70,24 @@ class ShardDataset(Dataset[Batch]):
         return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
 
     def collate(self, rows: list[Batch]) -> Batch:
-        """For `Trainer(data_collator=...)`. Only packed rows under FlashAttention need it."""
-        return self._finished(default_collate(rows))
+        """For `Trainer(data_collator=...)`. Images, and packed rows under FlashAttention, need it."""
+        shared = [name for name in rows[0] if name not in IMAGE_TENSORS]
+        batch = default_collate([{name: row[name] for name in shared} for row in rows])
+        if example := next((row for row in rows if "pixel_values" in row), None):
+            names = [name for name in example if name in IMAGE_TENSORS]
+            shown = [{n: np.asarray(row.get(n, example[n] * 0)) for n in names} for row in rows]
+            batch |= {name: torch.from_numpy(values) for name, values in stacked(shown).items()}
+        return self._finished(batch)
 
     def _stacked(self, rows: RowNumbers, stored: Batch | None = None) -> Batch:
         stored = stored or self._shards.batch(rows, np.int64)
+        cells = stored.pop(images.COLUMN) if self._processor else []
+        arrays = self._viewer.of(rows, stored)
+        if self._processor and any(map(images.unpack_images, cells)):
+            arrays |= self._processor.batch_tensors(cells, arrays["input_ids"])
         batch = {
             name: torch.from_numpy(values) if isinstance(values, np.ndarray) else values
-            for name, values in self._viewer.of(rows, stored).items()
+            for name, values in arrays.items()
         }
         if self._viewer.isolates_samples and not self._flattens:
             batch["attention_mask"] = block_mask(batch["position_ids"], self._attention)
@@ -93,6 +110,10 @@ class _WholeBatches(ShardDataset):
 
 def _unchanged(batch: Any) -> Any:
     return batch
+
+
+class _Sampler(ShardSampler, DistributedSampler[int]):
+    """Lightning would split any other kind of sampler between the ranks a second time."""
 
 
 class _Loader(DataLoader[Batch]):
@@ -141,6 +162,7 @@ def make_loader(
     attn_implementation: Attention = "eager",
     trim: bool = False,
     pad_to_multiple_of: int | None = None,
+    decode_images: bool = True,
     **loader_options: Any,
 ) -> _Loader:
     """A `DataLoader` that yields the batches of MindSpore's `MindDataset` with the same settings.
@@ -156,8 +178,9 @@ def make_loader(
         attn_implementation=attn_implementation,
         trim=trim,
         pad_to_multiple_of=pad_to_multiple_of,
+        decode_images=decode_images,
     )
-    sampler = ShardSampler(
+    sampler = _Sampler(
         dataset,
         batch_size,
         shuffle=shuffle,

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.core.errors import MindshardError
-from converters.core.manifest import SAMPLE_TABLE, sample_table_name
+from converters.core.manifest import SAMPLE_TABLE, TOKENIZER, sample_table_name
 from converters.core.target import IGNORE, Content, Layout
+from converters.encoding.image_processor import ImageProcessor
 from converters.mindrecord.index import read_index
 from converters.mindrecord.reader import RowFinder, ShardSet
 from converters.readers.locate import Located, PathName, locate
@@ -49,6 +50,13 @@ class Shards(ShardSet):
         if shift == 1:
             return "packed" if "sample_ends" in self.names else "shifted"
         return "aligned" if shift == 0 else None
+
+    @cached_property
+    def image_processor(self) -> ImageProcessor | None:
+        """That of the model for which the set was made, if its rows hold images."""
+        if not (self.output and "images" in self.names):
+            return None
+        return ImageProcessor(self.output.sidecar(TOKENIZER))
 
     def label_shift(self) -> int | None:
         """The k, up to 2, for which `labels[t]` is mostly `input_ids[t + k]`."""

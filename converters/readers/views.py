@@ -38,6 +38,8 @@ class Viewer:
     def of(self, rows: RowNumbers, batch: Batch) -> Batch:
         if self._view == "stored" and not self._multiple:
             return batch
+        if self._shards.layout == "seq2seq":
+            return self._sides_trimmed(batch) if self._multiple else batch
         is_real = self._real_positions(rows, batch)
         if self._view == "transformers":
             batch, is_real = self._for_transformers(batch, is_real)
@@ -87,6 +89,15 @@ class Viewer:
         positions = np.arange(ids.shape[1]) - np.maximum.accumulate(starts, axis=1)
         return {"input_ids": ids, "position_ids": positions, "labels": labels}, is_real
 
+    def _sides_trimmed(self, batch: Batch) -> Batch:
+        source = _rounded_width(batch["attention_mask"] != 0, self._multiple or 1)
+        target = _rounded_width(batch["labels"] != IGNORE, self._multiple or 1)
+        return {
+            "attention_mask": _resized(batch["attention_mask"], source, 0),
+            "input_ids": _resized(batch["input_ids"], source, self._pad),
+            "labels": _resized(batch["labels"], target, IGNORE),
+        }
+
     def _trimmed(self, batch: Batch, is_real: NDArray[np.bool_]) -> Batch:
         assert self._multiple
         names = self._shards.names if self._view == "stored" else _TRANSFORMERS_NAMES
@@ -97,6 +108,8 @@ class Viewer:
         for name, values in batch.items():
             if name == names.get("sample_ends"):
                 batch[name] = np.where(values == is_real.shape[1], width, values)
+            elif name == names.get("causal_mask"):
+                batch[name] = np.tile(1 - np.tri(width, dtype=values.dtype), (len(values), 1, 1, 1))
             elif isinstance(values, np.ndarray) and values.shape == is_real.shape:
                 batch[name] = _resized(values, width, fills.get(name, 0))
         return batch

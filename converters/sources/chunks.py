@@ -32,6 +32,9 @@ class NotJson(MalformedRecord):
         column = f", column {place[3]}" if place else ""
         super().__init__(f"not valid JSON ({cause}{column}). Repair the record")
 
+    def __reduce__(self) -> tuple[type[MalformedRecord], tuple[str]]:
+        return MalformedRecord, (str(self),)
+
 
 def parse_json(text: bytes) -> Any:
     # jiter takes the bare NaN that Python writes. Of a repeated key, one value would be lost.

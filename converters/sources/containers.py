@@ -1,14 +1,19 @@
 """Tells by its content what kind of file holds the records, and cuts it into chunks."""
 
+import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
-from converters.sources.chunks import Chunk, JsonLines, NotJson, parse_json
+from converters.core.errors import MalformedRecord
+from converters.sources.benchmarks import squad_questions
+from converters.sources.chunks import Chunk, JsonLines, NotJson, Parsed, parse_json
 from converters.sources.json_values import json_chunks
 from converters.sources.paths import data_suffix
 from converters.sources.tables import HeaderCheck, csv_chunks, parquet_chunks
 from converters.sources.text import TextFile
+
+_WRAPPER = re.compile(rb'\{\s*("version"\s*:[^,{[]*,\s*)?"data"\s*:\s*\[')
 
 
 def file_chunks(
@@ -32,11 +37,31 @@ def _text_chunks(file: TextFile, check: HeaderCheck) -> Iterator[Chunk]:
     suffix = data_suffix(file.name)
     if start.startswith(b"[") and suffix not in (".csv", ".tsv"):
         return json_chunks(file, blocks)
+    if start.startswith(b"{") and _WRAPPER.match(start):
+        return _unwrapped(json_chunks(file, blocks))
     if start.startswith(b"{") and not _one_record_a_line(start):
         return json_chunks(file, blocks)
     if not start or start.startswith(b"{") or suffix in (".json", ".jsonl", ".ndjson"):
         return (JsonLines(text, line) for line, text in file.whole_lines(blocks))
     return csv_chunks(file, blocks, check)
+
+
+def _unwrapped(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """A file of one object, whose `data` holds the records. SQuAD's are articles of questions."""
+    first = list(islice(chunks, 2))
+    wrapper, *others = [record for chunk in first for record in chunk.records()]
+    if others or not isinstance(wrapper, dict):
+        yield from chain(first, chunks)
+        return
+    records = []
+    for entry in wrapper["data"]:
+        try:
+            is_article = isinstance(entry, dict) and "paragraphs" in entry
+            records += squad_questions(entry) if is_article else [entry]
+        except MalformedRecord as fault:
+            records.append(fault)
+    for start in range(0, len(records), 1000):
+        yield Parsed(records[start : start + 1000])
 
 
 def _one_record_a_line(start: bytes) -> bool:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from converters.core.conversation import Conversation, Document, Message, Sample
+from converters.core.conversation import IMAGE_MARK, Conversation, Document, Message, Sample
 from converters.core.errors import MalformedRecord
 from converters.core.recipe import Source
+from converters.sources.benchmarks import from_hellaswag, from_squad
 from converters.sources.embedded_dialogue import split_dialogue
 from converters.sources.fields import (
     as_list,
@@ -18,6 +20,7 @@ from converters.sources.fields import (
     look_up,
     wrong_kind,
 )
+from converters.sources.images import PLACEHOLDER, ImageLoader, listed_images
 from converters.sources.turns import TurnReader, read_tools
 
 Fields = dict[str, Any]
@@ -40,7 +43,14 @@ _HOW_TO_NAME = (
 
 
 class RecordReader:
-    def __init__(self, source: Source, compat: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        compat: bool = False,
+        images: ImageLoader | None = None,
+        expects_images: bool = False,
+    ) -> None:
+        self._images, self._expects_images = images or ImageLoader(Path()), expects_images
         self._turns = TurnReader(source, compat)
         self._named: dict[str, str] = {
             slot: name for slot, name in source.fields.items() if slot not in ("role", "content")
@@ -72,7 +82,21 @@ class RecordReader:
             if len(self._forms) > 1000:
                 self._forms.clear()
             self._forms[names] = self._form(fields)
-        return self._forms[names](fields)
+        sample = self._forms[names](fields)
+        if isinstance(sample, Conversation) and self._is_visual(sample, fields):
+            self._images.attach(sample, listed_images(fields))
+        return sample
+
+    def _is_visual(self, conversation: Conversation, fields: Fields) -> bool:
+        """For a text model, a field named `image` that no message refers to is just unused."""
+        if "image" in fields or "images" in fields:
+            refers = any(PLACEHOLDER in message.content for message in conversation.messages)
+            if self._expects_images or (refers and listed_images(fields)):
+                return True
+        for message in conversation.messages:
+            if message.images:
+                return True
+        return conversation.is_visual
 
     def _renamed(self, fields: Fields) -> Fields:
         """Put each field that the user named under its slot's name, and a namesake aside."""
@@ -105,6 +129,9 @@ class RecordReader:
         for question, answer in pairs:
             if question in names and answer in names:
                 return partial(self._from_pair, question, answer)
+        for needed, form in _OTHER_FORMS.items():
+            if all(name in names for name in needed):
+                return form
         if "instruction" in names and "instances" in names:
             return partial(self._from_pair, "instruction", "output")
         for question, answer in _PAIRS[:2]:
@@ -173,3 +200,28 @@ def _framed(fields: Fields, messages: list[Message]) -> Conversation:
 
 def _document(fields: Fields) -> Document:
     return Document(as_text("text", fields["text"]))
+
+
+def _from_texts(fields: Fields) -> Conversation:
+    """The Cauldron's form: trimmed exchanges, with all images before the first question."""
+    messages = []
+    for number, entry in enumerate(as_list("texts", fields["texts"])):
+        exchange = folded(as_object(f"texts[{number}]", entry))
+        for role in ("user", "assistant"):
+            text = as_text(f"texts[{number}].{role}", exchange.get(role))
+            messages.append(Message(role, text.strip()))
+    if messages:
+        count = len(listed_images(fields))
+        messages[0].content = IMAGE_MARK * count + messages[0].content
+        messages[0].images = (None,) * count
+    conversation = _framed(fields, messages)
+    conversation.is_visual = True
+    return conversation
+
+
+_OTHER_FORMS: dict[tuple[str, ...], Form] = {
+    ("texts",): _from_texts,
+    ("context", "question", "answers"): from_squad,
+    ("ctx_a", "endings"): from_hellaswag,
+    ("mock_ids",): lambda fields: Document(as_text("mock_ids", fields["mock_ids"]), True),
+}

@@ -13,7 +13,6 @@ from converters.core.extras import needs_extra
 from converters.sources.chunks import Parsed
 from converters.sources.text import BLOCK_BYTES, TextFile
 
-ROWS_PER_CHUNK = 1000
 _SEPARATORS = ",\t;|"
 _TITLE_LINES = 30
 
@@ -93,12 +92,19 @@ def parquet_chunks(path: Path, name: str) -> Iterator[tuple[Parsed, float]]:
         import pyarrow.parquet
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=BLOCK_BYTES, pre_buffer=False) as table:
-            done = 0
-            for batch in table.iter_batches(ROWS_PER_CHUNK, use_threads=False):
+            done, groups = 0, map(table.metadata.row_group, range(table.num_row_groups))
+            usual = sum(group.total_byte_size for group in groups) // max(
+                1, table.metadata.num_rows
+            )
+            for batch in table.iter_batches(rows_per_batch(usual), use_threads=False):
                 done += len(batch)
                 yield Parsed(without_nulls(batch.to_pylist())), done / table.metadata.num_rows
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise MindshardError(f"{name}: is a damaged Parquet file ({error}).") from error
+
+
+def rows_per_batch(usual_bytes: int) -> int:
+    return min(1000, 1 + BLOCK_BYTES // max(1, usual_bytes))
 
 
 def without_nulls(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from converters.core.conversation import Message, Role, ToolCall
+from converters.core.conversation import IMAGE_MARK, Message, Role, ToolCall
 from converters.core.errors import MalformedRecord
 from converters.core.recipe import Source
 from converters.sources.fields import (
@@ -31,6 +31,8 @@ class TurnReader:
     def __init__(self, source: Source, compat: bool) -> None:
         self._roles = {name: role for role, names in _ROLE_NAMES.items() for name in names}
         self._roles |= {fold(name): role for name, role in source.roles.items()}
+        if "*" in source.roles:  # every other speaker, whatever it is called
+            self._roles = {fold(name): role for name, role in source.roles.items()}
         named = {slot: fold(name) for slot, name in source.fields.items()}
         self._role_keys = [named["role"]] if "role" in named else ["from", "role"]
         self._text_keys = [named["content"]] if "content" in named else ["value", "content"]
@@ -75,12 +77,13 @@ class TurnReader:
         if name in _CALL_ROLES and name not in self._roles:
             calls = _calls(text_field, text)
             return Message("assistant", "", _is_trained(field, turn), calls)
-        if name not in self._roles:
+        role = self._roles.get(name) or self._roles.get("*")
+        if role is None:
             raise MalformedRecord(
                 f"field '{field}.{role_key}' holds the unknown role {brief(turn[role_key])}. "
                 f"Say what it means with --role NAME=user (or assistant, system, tool)"
             )
-        return _full_message(field, turn, self._roles[name], text_field, text)
+        return _full_message(field, turn, role, text_field, text)
 
 
 def _full_message(field: str, turn: dict[str, Any], role: Role, key: str, text: Any) -> Message:
@@ -97,7 +100,8 @@ def _full_message(field: str, turn: dict[str, Any], role: Role, key: str, text: 
         if text is not None and not isinstance(text, str) and not _is_parts(text):
             text = json.dumps(text, ensure_ascii=False, default=str)
     if isinstance(text, list):
-        message.content = "".join(_part(f"{key}[{n}]", part) for n, part in enumerate(text))
+        for number, part in enumerate(text):
+            _add_part(message, f"{key}[{number}]", part)
     else:
         message.content = as_text(key, text, "" if message.tool_calls else None)
     return message
@@ -111,13 +115,17 @@ def _is_parts(value: Any) -> bool:
     )
 
 
-def _part(field: str, part: Any) -> str:
-    if isinstance(part, str):
-        return part
-    part = as_object(field, part)
-    if part.get("type", "text") not in ("text", "input_text", "output_text"):
-        raise MalformedRecord(f"field '{field}' is of type {brief(part['type'])}. Use text parts")
-    return as_text(f"{field}.text", part.get("text"))
+def _add_part(message: Message, field: str, part: Any) -> None:
+    part = {"text": part} if isinstance(part, str) else as_object(field, part)
+    kind = part.get("type", "image" if part.get("image") else "text")
+    if kind in ("text", "input_text", "output_text"):
+        message.content += as_text(f"{field}.text", part.get("text"))
+    elif kind in ("image", "image_url", "input_image"):
+        own = (part.get(key) for key in ("image", "image_url", "url", "path", "bytes"))
+        message.content += IMAGE_MARK
+        message.images += (next(filter(None, own), None),)
+    else:
+        raise MalformedRecord(f"field '{field}' is of type {brief(kind)}. Use text or image parts")
 
 
 def _is_trained(field: str, turn: dict[str, Any]) -> bool:

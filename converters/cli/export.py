@@ -1,0 +1,42 @@
+"""`mindshard export`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from converters.cli import options
+from converters.cli.command import Command, say, show_json
+
+
+@click.command("export", cls=Command)
+@click.argument("path")
+@click.option("--output", required=True, type=Path, metavar="DIR|FILE.parquet", help="To create.")
+@click.option(
+    "--format",
+    type=options.choice("datasets", "parquet"),
+    help="[default: parquet for a name that ends so, else datasets]",
+)
+@click.option(
+    "--split",
+    type=options.choice("train", "validation", "test"),
+    help="Only this one.  [default: all; train for a single file]",
+)
+@click.option(
+    "--view",
+    default="stored",
+    type=options.choice("stored", "transformers"),
+    help="transformers undoes the label shift and adds the attention mask.",
+)
+@options.as_json
+def command(
+    path: str, output: Path, format: Any, split: str | None, view: Any, as_json: bool
+) -> None:
+    """Write any set of shards as a `datasets` folder or as Parquet."""
+    from converters.readers.export import export
+
+    format = format or ("parquet" if output.suffix == ".parquet" else "datasets")
+    rows = export(path, output, format, split, view)
+    say(f"Wrote {', '.join(f'{n:,} {name} rows' for name, n in rows.items())} to {output}.")
+    if as_json:
+        show_json(rows)

@@ -1,0 +1,45 @@
+"""`mindshard mock`."""
+
+from typing import Any
+
+import click
+
+from converters.cli import options
+from converters.cli.command import Command
+from converters.cli.convert import convert_and_report
+
+
+@click.command("mock", cls=Command)
+@click.option("--output", required=True, metavar="DIR", help="The folder to create.")
+@click.option(
+    "--vocab-size", default=32000, type=click.IntRange(2), metavar="N", help="Ids lie below."
+)
+@click.option("--seq-length", default=1024, type=options.SEQ_LENGTH, metavar="S", help="Of a row.")
+@click.option("--rows", default=1000, type=click.IntRange(1), metavar="N", help="To train on.")
+@click.option("--validation", default=100, type=click.IntRange(0), metavar="N", help="Rows.")
+@click.option("--test", default=100, type=click.IntRange(0), metavar="N", help="Rows.")
+@click.option(
+    "--target",
+    default="shifted",
+    type=options.choice("aligned", "shifted", "packed"),
+    help="The row layout.",
+)
+@click.option("--causal-mask", is_flag=True, help="Add a dense attention_mask to shifted rows.")
+@click.option(
+    "--seed", default=0, type=click.IntRange(0, 2**31 - 1), metavar="N", help="Of the ids."
+)
+@click.option("--shards", default=1, type=options.SHARDS, metavar="N", help="Files per split.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier set.")
+@options.as_json
+def command(
+    vocab_size: int, rows: int, validation: int, test: int, causal_mask: bool, **settings: Any
+) -> None:
+    """Write seeded random rows, to try a trainer without data."""
+    if causal_mask and settings["target"] != "shifted":
+        raise click.UsageError("--causal-mask is for --target shifted.")
+    if causal_mask:
+        settings["target"] = "shifted-mask"
+    counts = {"train": rows, "validation": validation, "test": test}
+    sources = [{"mock": {"rows": n}, "into": split} for split, n in counts.items() if n]
+    recipe = {"sources": sources, "tokenizer": f"numbers:{vocab_size}"}
+    convert_and_report(None, recipe=recipe, **settings)

@@ -1,0 +1,96 @@
+"""Any sample to spans: through the right template, with each image's tokens in its place."""
+
+from datetime import datetime
+from functools import cached_property
+
+from converters.core.conversation import Conversation, Document, Sample
+from converters.core.errors import DroppedRecord, MindshardError
+from converters.core.recipe import Recipe
+from converters.core.target import IGNORE, load_target
+from converters.encoding import rules
+from converters.encoding.choice import TemplateSpec
+from converters.encoding.families import family_names
+from converters.encoding.family_template import FamilyTemplate
+from converters.encoding.spans import Span, Template, control
+from converters.encoding.tokenizer import Tokenizer
+
+
+class Renderer:
+    def __init__(self, recipe: Recipe, spec: TemplateSpec, tokenizer: Tokenizer) -> None:
+        self._recipe, self._spec, self._tokenizer = recipe, spec, tokenizer
+        self._layout = load_target(recipe.target).layout
+        self._train = "last" if self._layout == "seq2seq" else recipe.train
+        self.template: Template | None = None
+        if spec.family:
+            self.template = FamilyTemplate(spec.name, spec.family, tokenizer)
+        elif spec.jinja:
+            self.template = self._jinja(spec.jinja)
+
+    def _jinja(self, sources: dict[str, str]) -> Template:
+        from converters.encoding.jinja_template import JinjaTemplate  # Jinja is slow to import
+
+        try:
+            date = datetime.fromisoformat(self._recipe.date)
+        except ValueError as error:
+            raise MindshardError(f"--date {self._recipe.date}: {error}.") from error
+        return JinjaTemplate(self._spec.name, sources, self._tokenizer, date)
+
+    @cached_property
+    def _visual_template(self) -> Template | None:
+        """A processor may bring a template of its own, beside the tokenizer's."""
+        source = (self._spec.jinja or {}).get("processor")
+        return self._jinja({"default": source}) if source else self.template
+
+    def render(self, sample: Sample, notes: list[str]) -> list[Span]:
+        if isinstance(sample, Document):
+            return self._render_document(sample)
+        template = self._visual_template if sample.is_visual else self.template
+        if template is None:
+            raise MindshardError(
+                f"{self._tokenizer.spec.name} has no chat template of its own. Name one with "
+                f"--template: a .jinja file, or one of {', '.join(family_names())}."
+            )
+        if not self._recipe.compat:
+            rules.tidy(sample, notes)
+            sample = rules.with_trained(sample, self._train)
+        if sample.is_visual and any(message.images for message in sample.messages):
+            return self._with_images(template, sample, notes)
+        return template.render(sample, notes)
+
+    def _with_images(
+        self, template: Template, sample: Conversation, notes: list[str]
+    ) -> list[Span]:
+        processor = self._tokenizer.image_processor
+        if processor is None or self._spec.family or self._layout in ("packed", "seq2seq"):
+            raise MindshardError(
+                "These records have images. They need a vision model's folder as --tokenizer, "
+                "its own chat template, and the aligned or shifted target."
+            )
+        images = [image for message in sample.messages for image in message.images]
+        spans: list[Span] = []
+        for span in template.render(sample, notes):
+            if span.text is None and span.token == processor.placeholder and images:
+                image = images.pop(0)
+                tokens = [control(token, label=IGNORE) for token in processor.tokens(image)]
+                tokens[0].image = image
+                spans += tokens
+            else:
+                spans.append(span)
+        if images:
+            raise DroppedRecord("not_renderable", "the template leaves out an image")
+        return spans
+
+    def _render_document(self, document: Document) -> list[Span]:
+        tokenizer = self._tokenizer
+        if self._layout == "seq2seq":
+            raise MindshardError("Plain text has no source and target. Use another --target.")
+        if not document.text.strip():
+            raise DroppedRecord("empty_text", "the text is empty")
+        spans = [Span(document.text, True)]
+        if tokenizer.starts_text_with_bos:
+            spans.insert(0, control(tokenizer.bos or 0, True))
+        if document.stands_alone and not tokenizer.ends_text_with_eos:
+            return spans
+        if tokenizer.eos is None:
+            raise MindshardError(f"{tokenizer.spec.name} has no EOS token. Name one with --eos-id.")
+        return [*spans, control(tokenizer.eos, True)]

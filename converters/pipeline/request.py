@@ -1,0 +1,141 @@
+"""From the arguments of `convert`, and maybe a recipe file, to one checked recipe."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from converters.core import limits
+from converters.core.errors import MindshardError
+from converters.core.manifest import MANIFEST, is_manifest, read_output
+from converters.core.recipe import Recipe, Source
+from converters.core.target import load_target
+from converters.core.typed_yaml import checked, parse_yaml
+from converters.pipeline.inputs import Input, Transform, find_inputs, transformed
+from converters.sources.filters import Filter
+from converters.sources.rewriting import Rewriter
+
+HUB_PREFIX = "hub:"
+_ORIGINS = ("path", "hub", "mock", "python")
+
+
+@dataclass
+class Request:
+    recipe: Recipe
+    base: Path  # which the recipe's paths are relative to
+    objects: dict[int, Any]
+    transform: Transform | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def inputs(self) -> list[Input]:
+        found = find_inputs(self.recipe, self.base, self.objects, self.warnings)
+        return [transformed(entry, self.transform) for entry in found] if self.transform else found
+
+
+def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request:
+    """Settings override the recipe. Inputs take the place of its sources, and read like the first."""
+    content, base, where = _recipe_content(recipe)
+
+    def from_here(name: str) -> str:
+        """Arguments are relative to the current folder, and a recipe's paths are not."""
+        is_local = Path(name).exists() or "*" in name
+        return os.path.abspath(name) if base != Path() and is_local else name
+
+    given = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in settings.items()
+        if value is not None
+    }
+    for name in ("tokenizer", "template", "image_folder"):
+        if isinstance(given.get(name), str):
+            given[name] = from_here(given[name])
+    names = set(Source.__struct_fields__) - {"template"}
+    per_source = {name: given.pop(name) for name in names & set(given)}
+
+    sources, objects = content.get("sources") or [], {}
+    if not isinstance(sources, list) or not all(isinstance(source, dict) for source in sources):
+        raise MindshardError(f"{where}: `sources` is a list of entries such as `- path: a.jsonl`.")
+    if inputs is not None:
+        model = {k: value for k, value in (sources or [{}])[0].items() if k not in _ORIGINS}
+        paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        if isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths):
+            sources = [
+                model | {"hub": name.removeprefix(HUB_PREFIX)}
+                if name.startswith(HUB_PREFIX)
+                else model | {"path": from_here(name)}
+                for name in map(os.fspath, paths)
+            ]
+        else:
+            sources, objects = [model | {"python": True}], {0: inputs}
+    content = content | {"sources": [source | per_source for source in sources]} | given
+    if not content["sources"] or "tokenizer" not in content:
+        raise MindshardError("Name an INPUT and a --tokenizer, or a --recipe that has them.")
+    checked_recipe = checked(content, Recipe, where)
+    _check_together(checked_recipe)
+    return Request(checked_recipe, base, objects)
+
+
+def _recipe_content(recipe: Any) -> tuple[dict[str, Any], Path, str]:
+    if recipe is None or isinstance(recipe, Mapping):
+        return dict(recipe or {}), Path(), "Bad setting"
+    if isinstance(recipe, Recipe):
+        return msgspec.to_builtins(recipe), Path(), "Bad setting"
+    path = Path(recipe).expanduser()
+    if path.name.endswith(MANIFEST) and is_manifest(path):  # it names inputs as the user did
+        return msgspec.to_builtins(read_output(path).manifest.recipe), Path(), str(path)
+    content = parse_yaml(path)
+    if not isinstance(content, dict):
+        raise MindshardError(f"{path}: is no recipe. One has `sources:`, `tokenizer:` and so on.")
+    return content, path.parent, str(path)
+
+
+def _check_together(recipe: Recipe) -> None:
+    """What the types cannot say. An option that would be silently ignored is an error."""
+    target = load_target(recipe.target)
+    layout, has_side_limit = target.layout, recipe.max_prompt_tokens or recipe.max_answer_tokens
+    faults = {
+        "--target-length is for --target seq2seq": recipe.target_length and layout != "seq2seq",
+        "--pack-split and --max-packs are for --target packed": (
+            (recipe.pack_split or recipe.max_packs) and layout != "packed"
+        ),
+        "--padding random is for the aligned and shifted targets": (
+            recipe.padding == "random" and layout in ("packed", "seq2seq")
+        ),
+        "seq2seq limits its sides with --seq-length and --target-length": (
+            has_side_limit and layout == "seq2seq"
+        ),
+        "--train everything leaves no prompt to limit or to give an encoder": (
+            recipe.train == "everything" and (has_side_limit or layout == "seq2seq")
+        ),
+        f"A dense mask allows a --seq-length of {limits.MASKED_SEQ_LENGTH} at most": (
+            "causal_mask" in target.columns.values()
+            and recipe.seq_length > limits.MASKED_SEQ_LENGTH
+        ),
+        "Give every source a `weight`, or none": (
+            len({source.weight is None for source in recipe.sources}) > 1
+        ),
+    }
+    for message, is_fault in faults.items():
+        if is_fault:
+            raise MindshardError(f"{message}.")
+    for number, source in enumerate(recipe.sources):
+        _check_source(number, source)
+
+
+def _check_source(number: int, source: Source) -> None:
+    if sum(bool(getattr(source, origin)) for origin in _ORIGINS) != 1:
+        raise MindshardError(f"sources[{number}]: give it either `path` or `hub`.")
+    if (source.config or source.revision) and not source.hub:
+        raise MindshardError(f"{source.title}: `config` and `revision` are for a hub dataset.")
+    try:
+        b"a".decode(source.encoding, "ignore")
+    except (LookupError, ValueError) as error:
+        raise MindshardError(
+            f"--encoding {source.encoding}: no such text encoding. Try gb18030 or utf-16."
+        ) from error
+    Rewriter(source)
+    for rule in source.filters:
+        Filter(rule, len)

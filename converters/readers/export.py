@@ -1,0 +1,103 @@
+"""Any set of shards as Parquet, or as a folder that `datasets.load_from_disk` opens."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from converters.core.errors import MindshardError
+from converters.core.extras import needs_extra
+from converters.mindrecord.header import Column
+from converters.mindrecord.reader import RaggedRows
+from converters.readers.shards import Shards, open_shards
+from converters.readers.views import View, Viewer
+
+with needs_extra("hf", "Exporting"):
+    import pyarrow
+    import pyarrow.parquet
+
+Format = Literal["datasets", "parquet"]
+_VALUES_PER_BATCH = 1 << 21
+
+
+def export(
+    path: str, output: Path, format: Format, split: str | None, view: View
+) -> dict[str, int]:
+    """Returns the rows of each split. An `output` that ends in .parquet is one split in one file."""
+    if output.exists():
+        raise MindshardError(f"{output} already exists. Remove it, or choose another name.")
+    is_file = format == "parquet" and output.suffix == ".parquet"
+    first = open_shards(path, split or "train")
+    sets = {first.split: first}
+    if first.output and not (split or is_file) and first.output.folder == Path(path).absolute():
+        sets = {name: open_shards(path, name) for name in first.output.manifest.splits}
+
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:
+        staged = Path(scratch, "export")
+        if format == "datasets":
+            _write_dataset(staged, {name: _tables(shards, view) for name, shards in sets.items()})
+        elif is_file:
+            _write(pyarrow.parquet.ParquetWriter, staged, _tables(first, view))
+        else:
+            staged.mkdir()
+            for name, shards in sets.items():
+                _write(
+                    pyarrow.parquet.ParquetWriter, staged / f"{name}.parquet", _tables(shards, view)
+                )
+        staged.rename(output)
+    return {name: len(shards) for name, shards in sets.items()}
+
+
+def _write_dataset(folder: Path, splits: dict[str, Iterator[Any]]) -> None:
+    with needs_extra("hf", "Exporting"):
+        import datasets
+    loaded = {}
+    for name, tables in splits.items():
+        _write(pyarrow.ipc.new_stream, arrow := folder.with_name(f"{name}.arrow"), tables)
+        loaded[name] = datasets.Dataset.from_file(str(arrow))
+    whole = datasets.DatasetDict(loaded) if len(loaded) > 1 else loaded.popitem()[1]
+    whole.save_to_disk(str(folder))
+
+
+def _write(open_writer: Any, path: Path, tables: Iterator[Any]) -> None:
+    first = next(tables)
+    with open_writer(str(path), first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def _tables(shards: Shards, view: View) -> Iterator[Any]:
+    if not len(shards):
+        raise MindshardError(f"{shards.paths[0]}: has no rows to export.")
+    viewer = Viewer(shards, view, False, None)
+    usual = sum(
+        np.size(value) if isinstance(value, np.ndarray) else 20_000 for value in shards[0].values()
+    )
+    step = max(1, _VALUES_PER_BATCH // max(1, usual))
+
+    def table(rows: range) -> Any:
+        stored = shards.batch(rows)
+        batch = viewer.of(rows, stored) | {k: v for k, v in stored.items() if isinstance(v, list)}
+        return pyarrow.table({k: _array(v, shards.schema.columns.get(k)) for k, v in batch.items()})
+
+    for start in range(0, len(shards), step):
+        rows = range(start, min(start + step, len(shards)))
+        try:
+            yield table(rows)
+        except RaggedRows:
+            yield pyarrow.concat_tables(table(range(row, row + 1)) for row in rows).combine_chunks()
+
+
+def _array(values: Any, column: Column | None) -> Any:
+    if isinstance(values, list):
+        is_text = column is not None and column.type == "string"
+        return pyarrow.array(values, pyarrow.large_string() if is_text else pyarrow.large_binary())
+    array = pyarrow.array(values.ravel())
+    for depth in range(values.ndim - 1, 0, -1):
+        offsets = np.arange(np.prod(values.shape[:depth]) + 1) * values.shape[depth]
+        array = pyarrow.ListArray.from_arrays(offsets.astype(np.int32), array)
+    return array

@@ -1,0 +1,168 @@
+"""Splits, dedup, mixing, limits, padding, capped packing and mock data."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from converters import MindshardError
+from converters.checks.parity import check_parity
+from converters.readers import open_shards
+from converters.readers.pytorch import ShardDataset
+from tests.support import DEMO, chat, mindshard, write_jsonl
+
+BARE = {"user": "{text}", "answer": "{text}{eos}"}
+
+
+def numbered(numbers):
+    return [chat("问", str(number)) for number in numbers]
+
+
+def answers(result, split="train"):
+    rows = open_shards(result.folder, split)
+    return [int(DEMO.decode([int(t) for t in row["labels"] if t > 2])) for row in rows]
+
+
+def test_splits_by_count_and_ratio_keep_identical_samples_together(converted):
+    numbers = [*range(60), *range(20), *range(20)]
+    result = converted(numbered(numbers), validation=0.1, test=7)
+    train, validation, test = (answers(result, name) for name in ("train", "validation", "test"))
+    assert (len(validation), len(test), sorted(train + validation + test)) == (
+        10,
+        7,
+        sorted(numbers),
+    )
+    assert len(set(train)) + len(set(validation)) + len(set(test)) == 60
+    assert train == [number for number in numbers if number in train]
+    assert answers(converted(numbered(numbers), validation=0.1, test=7, seed=1), "test") != test
+    with pytest.raises(MindshardError, match="leaves none"):
+        converted(numbered(numbers), test=100)
+
+
+def test_own_splits_under_aliases_do_not_leak(converted, tmp_path):
+    same = {"instruction": "问", "output": "2"}  # as another form says it
+    files = {
+        "training": numbered([1, 2, 3, 4]),
+        "val": [same, *numbered([4])],
+        "testing": numbered([4]),
+    }
+    sources = [
+        {"path": str(write_jsonl(tmp_path / f"{split}.jsonl", records)), "split": split}
+        for split, records in files.items()
+    ]
+    result = converted(None, recipe={"sources": sources})
+    assert [answers(result, split) for split in result.manifest.splits] == [[1, 3], [2], [4]]
+    assert result.manifest.counts.dropped == {"held_out": 3}
+
+
+def test_dedup_shuffle_and_limit(converted):
+    records = numbered([3, 1, 3, 2, 1, *range(4, 30)])
+    result = converted(records, dedup=True)
+    assert answers(result) == [3, 1, 2, *range(4, 30)]
+    assert [(r["record"], r["reason"]) for r in result.rejects] == [
+        (3, "duplicate"),
+        (5, "duplicate"),
+    ]
+    shuffled = answers(converted(records, dedup=True, shuffle=True, shards=3))
+    assert sorted(shuffled) == list(range(1, 30)) and shuffled != answers(result)
+    assert answers(converted([*records[:4], "never read"], limit=4)) == [3, 1, 3, 2]
+
+
+@pytest.mark.parametrize(("weights", "shares"), [((1, 1), (50, 50)), ((0.8, 0.2), (80, 20))])
+def test_mixing_repeats_no_row_before_its_source_is_used_up(converted, tmp_path, weights, shares):
+    own = range(30), range(100, 170)
+    sources = [
+        {"path": str(write_jsonl(tmp_path / f"{n}.jsonl", numbered(own[n]))), "weight": weights[n]}
+        for n in range(2)
+    ]
+    result = converted(None, recipe={"sources": sources})
+    mixed, manifest = answers(result), result.manifest
+    assert {number < 100 for number in mixed[:20]} == {True, False}
+    for numbers, wanted, share in zip(own, shares, manifest.splits["train"].sources, strict=True):
+        drawn = [number for number in mixed if number in numbers]
+        rounds = [drawn[start : start + len(numbers)] for start in range(0, wanted, len(numbers))]
+        assert len(drawn) == wanted and all(len(set(part)) == len(part) for part in rounds)
+        trained = sum(len(DEMO.encode(str(number))) + 1 for number in drawn)
+        assert (share.samples, share.distinct, share.trained_tokens) == (
+            wanted,
+            len(set(drawn)),
+            trained,
+        )
+    assert (manifest.counts.read, manifest.counts.dropped) == (100, {"not_drawn": 70 - shares[1]})
+
+
+def test_filters_say_what_they_need(converted):
+    records = [chat("问", "1"), chat("问", "2", "问\n题", "3")]
+    assert (
+        converted(records, filters=["conversations.2.value matches 问.题"]).rejects[0]["record"]
+        == 1
+    )
+    assert (
+        converted(records, filters=["chars(conversations.*.value) > 2"]).rejects[0]["record"] == 1
+    )
+    with pytest.raises(MindshardError, match="record 1: filter .* needs the field 'valeu'"):
+        converted(records, filters=["chars(conversations.*.valeu) < 9"])
+
+
+def test_side_limits(converted):
+    question, answer = DEMO.encode("0123456789"), [*DEMO.encode("abcdefghij"), 2]
+    limits = {"template": BARE, "max_prompt_tokens": 3, "max_answer_tokens": 4}
+    for truncate, prompt in (("right", question[:3]), ("left", question[-3:])):
+        result = converted([chat("0123456789", "abcdefghij")], truncate=truncate, **limits)
+        assert result.samples == [(prompt + answer[:4], [-100] * 3 + answer[:4])]
+
+
+@pytest.mark.parametrize("target", ["aligned", "aligned-qwen", "shifted"])
+def test_random_padding_moves_each_sample_whole(converted, target):
+    records = numbered(range(60))
+    plain = converted(records, seq_length=12).samples
+    result = converted(records, seq_length=12, target=target, padding="random")
+    leads = set()
+    for (ids, labels), row in zip(
+        plain, ShardDataset(result.folder, view="transformers"), strict=False
+    ):
+        lead = int(row["attention_mask"].argmax())
+        rest = 13 - lead - len(ids)
+        leads.add((lead == 0, rest == 0))
+        assert row["input_ids"].tolist() == [0] * lead + ids + [0] * rest
+        assert row["attention_mask"].tolist() == [0] * lead + [1] * len(ids) + [0] * rest
+        assert row["labels"].tolist()[1:] == [-100] * lead + labels[1:] + [-100] * rest
+    assert leads == {(True, False), (False, False), (False, True)}
+    assert result.rows == converted(records, seq_length=12, target=target, padding="random").rows
+
+
+@pytest.mark.parametrize("slots", [2, 128])
+def test_packs_may_split_samples_and_be_capped(converted, slots):
+    records = [chat("问", "答" * length) for length in (3, 20, 1, 9, 2)]
+    whole = converted(records, template=BARE).samples
+    settings = {"template": BARE, "target": "packed", "seq_length": 8, "pack_slots": slots}
+    result = converted(records, pack_split=True, **settings)
+    pairs = [p for row in result.rows for p in zip(row["input_ids"], row["labels"], strict=True)]
+    expected = [pair for ids, labels in whole for pair in zip(ids, labels[1:], strict=False)]
+    assert [pair for pair in pairs if pair != (0, -100)] == expected
+    assert slots == 2 or len(result.rows) == -(-len(expected) // 8)
+    for pack_split in (True, False):
+        capped = converted(records, pack_split=pack_split, max_packs=2, **settings)
+        kept = len(set(np.load(capped.folder / "train.samples.npy")["record"]))
+        assert len(capped.rows) <= 2 and capped.manifest.counts.dropped == {"over_cap": 5 - kept}
+
+
+def test_mock_data(tmp_path):
+    sizes = ["--rows", 5, "--validation", 3, "--test", 2, "--seq-length", 6, "--vocab-size", 70_000]
+    result = mindshard("mock", "--output", tmp_path / "m", "--causal-mask", *sizes, "--json")
+    splits = {
+        name: list(open_shards(tmp_path / "m", name))
+        for name in json.loads(result.stdout)["splits"]
+    }
+    assert [len(rows) for rows in splits.values()] == [5, 3, 2]
+    rows = [row for rows in splits.values() for row in rows]
+    assert max(Counter(row["input_ids"].tobytes() for row in rows).values()) == 1
+    for row in rows:
+        assert row["labels"][:-1].tolist() == row["input_ids"][1:].tolist()
+        assert 0 < row["labels"].min() <= row["labels"].max() < 70_000
+        assert (row["loss_mask"].tolist(), row["position_ids"].tolist()) == ([1] * 6, [*range(6)])
+        assert row["attention_mask"].tolist() == [
+            [[int(k > q) for k in range(6)] for q in range(6)]
+        ]
+    assert check_parity(tmp_path / "m").difference is None

@@ -1,0 +1,104 @@
+import json
+
+import datasets
+import lightning
+import torch
+from mindspore.dataset import MindDataset, config
+from transformers import LlamaConfig, LlamaForCausalLM
+
+from converters.lightning import ShardDataModule
+from tests.support import DEMO, SAMPLE, python
+
+QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+        self.llama = LlamaForCausalLM(LlamaConfig(vocab_size=1200, num_hidden_layers=1, **sizes))
+        self.seen, self.losses = {"train": [], "validation": [], "test": []}, []
+
+    def training_step(self, batch):
+        self.seen["train"].append(batch["input_ids"].tolist())
+        self.losses.append(self.llama(**batch).loss)
+        return self.losses[-1]
+
+    def validation_step(self, batch):
+        self.seen["validation"] += batch["input_ids"].tolist()
+
+    def test_step(self, batch):
+        self.seen["test"] += batch["input_ids"].tolist()
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 0.02)
+
+
+def native(folder, rank, world_size, seed):
+    config.set_seed(seed)
+    shard = str(folder / "train/part-00000.mindrecord")
+    dataset = MindDataset(shard, ["input_ids"], 1, num_shards=world_size, shard_id=rank)
+    stream = dataset.batch(4, True).create_tuple_iterator(num_epochs=2, output_numpy=True)
+    return [ids.tolist() for _ in range(2) for (ids,) in stream]
+
+
+def test_fit_and_test_on_a_mapped_dataset_dict(tmp_path):
+    def split(numbers):
+        return datasets.Dataset.from_list([{"q": f"问{n}", "completion": "答"} for n in numbers])
+
+    data = datasets.DatasetDict(training=split(range(17)), eval=split([20]), testing=split([30]))
+    options = {"batch_size": 4, "seed": 3, "pad_to_multiple_of": 8, "tokenizer": "demo"}
+    module = ShardDataModule(tmp_path / "out", data, seq_length=64, **options)
+    module.map(lambda record: {"prompt": record["q"]}).map(lambda _: {"completion": "好"}, "val")
+    model = Model()
+    trainer = lightning.Trainer(max_epochs=2, num_sanity_val_steps=0, accelerator="cpu", **QUIET)
+    trainer.fit(model, datamodule=module)
+    trainer.test(model, datamodule=module, verbose=False)
+
+    expected = native(tmp_path / "out", 0, 1, 3)
+    assert model.seen["train"] == [[row[:8] for row in batch] for batch in expected]
+    assert model.losses[-1] < model.losses[0]
+    assert DEMO.encode("好")[0] in model.seen["validation"][0]
+    assert DEMO.encode("答")[0] in model.seen["test"][0]
+
+
+def test_a_custom_collate_with_workers_over_packed_rows(converted):
+    result = converted(SAMPLE, target="packed", max_packs=2, seq_length=64)
+    module = ShardDataModule(
+        result.folder, shuffle=False, view="stored", collate_fn=list, num_workers=1
+    )
+    assert [row["labels"].tolist() for [row] in module.train_dataloader()] == [
+        row["labels"] for row in result.rows
+    ]
+    assert module.val_dataloader() == []
+
+
+DISTRIBUTED = """
+import json, sys, lightning, torch
+from converters.lightning import ShardDataModule
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+    def training_step(self, batch):
+        self.seen.append(batch["input_ids"].tolist())
+        return self.weight.sum()
+    def on_train_end(self):
+        json.dump(self.seen, open(f"rank{self.global_rank}.json", "w"))
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+module = ShardDataModule("out", sys.argv[1], batch_size=4, seed=5, tokenizer="demo", seq_length=64)
+options = dict(accelerator="cpu", devices=2, strategy="ddp_fork", logger=False, max_epochs=2)
+lightning.Trainer(**options).fit(Model(), datamodule=module)
+"""
+
+
+def test_two_processes_get_mindspores_ranks(tmp_path):
+    loopback = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    result = python("-c", DISTRIBUTED, SAMPLE, cwd=tmp_path, env=loopback)
+    assert result.returncode == 0, result.stderr
+    for rank in (0, 1):
+        seen = json.loads((tmp_path / f"rank{rank}.json").read_text())
+        assert seen == native(tmp_path / "out", rank, 2, 5)
