@@ -84,7 +84,7 @@ def _write_sidecars(
         files[destination.sidecar(name)] = recorded
     manifest = replace(
         old,
-        recipe=replace(old.recipe, shards=len(splits["train"].shards)),
+        recipe=replace(old.recipe, shards=max(len(new.shards) for new in splits.values())),
         splits={name: replace(old.splits[name], shards=new.shards) for name, new in splits.items()},
         files=dict(sorted(files.items())),
     )

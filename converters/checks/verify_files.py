@@ -13,7 +13,7 @@ from converters.readers.locate import check_shard_lists, find_manifest, manifest
 
 # These name the output's path, and are the user's to edit.
 _TRAINER_YAML = re.compile(r"mindformers[^/]*\.yaml")
-_SAMPLES = m.sample_table_name("train")
+_SAMPLE_TABLES = [m.sample_table_name(split) for split in m.SPLITS]
 _COPY_AGAIN = "Copy or convert it again."
 
 
@@ -27,15 +27,16 @@ def expected_manifests(path: Path) -> list[Path]:
     """The manifests for `path`, even lost ones: a sample table shows where one belongs."""
 
     def belongs(place: Path) -> bool:
-        samples = place.with_name(place.name.removesuffix(m.MANIFEST) + _SAMPLES)
-        return m.is_manifest(place) or samples.exists()
+        prefix = place.name.removesuffix(m.MANIFEST)
+        tables = (place.with_name(prefix + name) for name in _SAMPLE_TABLES)
+        return m.is_manifest(place) or any(map(os.path.exists, tables))
 
     nearest = list(filter(belongs, manifest_places(path)))[:1]
     if not path.is_dir() or any(place.name == m.MANIFEST for place in nearest):
         return nearest
     prefixes = {
         file.name.removesuffix(name)
-        for name in (m.MANIFEST, _SAMPLES)
+        for name in (m.MANIFEST, *_SAMPLE_TABLES)
         for file in path.glob(f"*.{name}")
     }
     return list(filter(belongs, (path / (prefix + m.MANIFEST) for prefix in sorted(prefixes))))

@@ -7,6 +7,7 @@ from pathlib import Path
 from converters.core.errors import MindshardError
 from converters.core.manifest import MANIFEST, SPLITS, Output, is_manifest, read_output
 from converters.mindrecord.discovery import shards_in
+from converters.mindrecord.header import read_header
 from converters.mindrecord.reader import members_of
 
 PathName = str | os.PathLike[str]
@@ -33,12 +34,22 @@ def locate(path: PathName, split: str = "train") -> Located:
         if whole in paths or (whole == paths[0].parent != output.folder):
             if split not in ("train", name):
                 raise MindshardError(f"{path} belongs to the split {name!r}, not {split!r}.")
-            return Located(paths, output, name)
+            return _described(output, name)
     if path.is_file() and whole != manifest:  # a stranger among ours
         return Located(members_of(path), None, split)
     if split not in splits:
         raise MindshardError(f"{path} has no split {split!r}. It has: {', '.join(splits)}.")
-    return Located([output.folder / shard for shard in splits[split].shards], output, split)
+    return _described(output, split)
+
+
+def _described(output: Output, split: str) -> Located:
+    """The views rely on the columns that the manifest promises."""
+    paths = [output.folder / shard for shard in output.manifest.splits[split].shards]
+    conventions, stored = output.manifest.conventions, read_header(paths[0]).schema.columns
+    present = {content for name, content in conventions.columns.items() if name in stored}
+    if "tokens" not in present or (conventions.layout == "packed" and "sample_ends" not in present):
+        raise MindshardError(f"{output.path}: does not describe the columns of {paths[0]}.")
+    return Located(paths, output, split)
 
 
 def check_shard_lists(output: Output) -> None:
