@@ -55,9 +55,9 @@ class ShardDataModule(LightningDataModule):  # type: ignore[misc]
         self._converts = data is not None or "recipe" in settings
         if settings and not self._converts:
             raise MindshardError(f"{', '.join(settings)}: these need `data` to convert.")
-        self._settings = {"overwrite": True, "seed": seed or None} | settings
+        self._settings: dict[str, Any] = {"overwrite": True, "seed": seed or None} | settings
         self._maps: list[tuple[Callable[[Record], Record], set[Any]]] = []
-        self._loader_options = {
+        self._loader_options: dict[str, Any] = {
             "seed": seed,
             "view": view,
             "trim": trim,
@@ -94,7 +94,7 @@ class ShardDataModule(LightningDataModule):  # type: ignore[misc]
         is_training, trainer = split == "train", self.trainer
         ranks = {"rank": trainer.global_rank, "world_size": trainer.world_size} if trainer else {}
         order = {"shuffle": self._shuffle and is_training, "drop_last": is_training}
-        options = order | ranks | self._loader_options
+        options: dict[str, Any] = order | ranks | self._loader_options
         return make_loader(self._path, self.batch_size, split=split, **options)
 
     def train_dataloader(self) -> Any:

@@ -40,7 +40,7 @@ class ImageProcessor:
         with needs_extra("vision", "Image dialogues"):
             import PIL  # noqa: F401
             import transformers
-        settings = {}
+        settings: dict[str, Any] = {}
         for name in ("processor_config.json", "preprocessor_config.json"):
             if (self._folder / name).is_file():
                 found = json.loads((self._folder / name).read_bytes())
@@ -122,7 +122,7 @@ def stacked(rows: list[Tensors]) -> Tensors:
         shape = np.max([row[name].shape for row in rows], axis=0)
         batch[name] = np.zeros((len(rows), *shape), first.dtype)
         for number, row in enumerate(rows):
-            batch[name][(number, *map(slice, row[name].shape))] = row[name]
+            batch[name][number][tuple(slice(size) for size in row[name].shape)] = row[name]
     if "aspect_ratio_mask" in batch:
         batch["aspect_ratio_mask"][:, :, 0] = 1  # an absent image still has one tile
     return batch

@@ -36,7 +36,7 @@ class Request:
 
 
 def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request:
-    """Settings override the recipe. Inputs take the place of its sources, and read like the first."""
+    """Settings override the recipe. Inputs replace its sources, and are read like the first."""
     content, base, where = _recipe_content(recipe)
 
     def from_here(name: str) -> str:

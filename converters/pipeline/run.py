@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from converters.core import manifest as m
-from converters.core.errors import MindshardError
 from converters.core.hashing import sha256_of
 from converters.core.version import VERSION
 from converters.encoding.model_files import find_model_files
@@ -19,7 +18,6 @@ from converters.pipeline.destination import Destination
 from converters.pipeline.encode import EncodeTask
 from converters.pipeline.executors import Executor, default_workers, local_executor
 from converters.pipeline.feed import feed
-from converters.pipeline.flat_destination import FlatDestination
 from converters.pipeline.job import prepare_job, unshare
 from converters.pipeline.layout import RowFormat
 from converters.pipeline.progress import Progress
@@ -61,10 +59,6 @@ class _Conversion:
         self._destination, self._progress = destination, progress
         self._inputs = request.inputs()
         self.input_bytes = sum(entry.size for entry in self._inputs)
-        holds_out = self._recipe.validation or self._recipe.test
-        has_splits = holds_out or any(entry.split != "train" for entry in self._inputs)
-        if has_splits and isinstance(destination, FlatDestination):
-            raise MindshardError("A flat set has only a train split. Use `mindshard convert`.")
         self._model = find_model_files(self._recipe.tokenizer, request.base)
         self._job = prepare_job(self._recipe, self._model, request.base, self._inputs)
         self._encoders = self._job.encoders  # loaded before the workers fork, and before any work
@@ -114,8 +108,9 @@ class _Conversion:
             yield from encoder.warnings
         if tally.unknown_tokens:
             yield (
-                f"{tally.unknown_tokens / tally.tokens:.2%} of the tokens ({tally.unknown_tokens:,}) "
-                "are the unknown token: the vocabulary cannot spell some of this text."
+                f"{tally.unknown_tokens / tally.tokens:.2%} of the tokens "
+                f"({tally.unknown_tokens:,}) are the unknown token: "
+                "the vocabulary cannot spell some of this text."
             )
         yield from (
             f"{source.name} gave no samples." for source in counts.sources if not source.kept

@@ -28,7 +28,13 @@ def trainer_yamls(manifest: Manifest, folder: Path) -> dict[str, str]:
         "seed": manifest.recipe.seed,
     }
     trainers = load_target(manifest.recipe.target).trainers
-    return {name: Template(text).substitute(values) for name, text in trainers.items()}
+    # Only the PyNative trainer's YAML lists `$files`, and it skips any that end otherwise.
+    suits_all = all(name.endswith(".mindrecord") for name in names)
+    return {
+        name: Template(text).substitute(values)
+        for name, text in trainers.items()
+        if suits_all or "$files" not in text
+    }
 
 
 def _quoted(path: Path) -> str:

@@ -25,7 +25,7 @@ _VALUES_PER_BATCH = 1 << 21
 def export(
     path: str, output: Path, format: Format, split: str | None, view: View
 ) -> dict[str, int]:
-    """Returns the rows of each split. An `output` that ends in .parquet is one split in one file."""
+    """Returns the rows of each split. An `output` that ends in .parquet takes one split."""
     if output.exists():
         raise MindshardError(f"{output} already exists. Remove it, or choose another name.")
     is_file = format == "parquet" and output.suffix == ".parquet"

@@ -70,7 +70,7 @@ class ShardDataset(Dataset[Batch]):
         return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
 
     def collate(self, rows: list[Batch]) -> Batch:
-        """For `Trainer(data_collator=...)`. Images, and packed rows under FlashAttention, need it."""
+        """For `Trainer(data_collator=...)`, with images or with packs under FlashAttention."""
         shared = [name for name in rows[0] if name not in IMAGE_TENSORS]
         batch = default_collate([{name: row[name] for name in shared} for row in rows])
         if example := next((row for row in rows if "pixel_values" in row), None):

@@ -84,7 +84,7 @@ class Viewer:
             return {"input_ids": ids, "attention_mask": mask, "labels": labels}, is_real
         ends = batch[shards.names["sample_ends"]]
         starts = np.zeros(ids.shape, np.int64)
-        inner = np.where(ends < ids.shape[1] - 1, ends, 0)
+        inner = np.where((ends > 0) & (ends < ids.shape[1] - 1), ends, 0)
         np.put_along_axis(starts, inner, inner, axis=1)
         positions = np.arange(ids.shape[1]) - np.maximum.accumulate(starts, axis=1)
         return {"input_ids": ids, "position_ids": positions, "labels": labels}, is_real

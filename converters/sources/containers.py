@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from converters.core.errors import MalformedRecord
 from converters.sources.benchmarks import squad_questions
@@ -53,7 +54,7 @@ def _unwrapped(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     if others or not isinstance(wrapper, dict):
         yield from chain(first, chunks)
         return
-    records = []
+    records: list[Any] = []
     for entry in wrapper["data"]:
         try:
             is_article = isinstance(entry, dict) and "paragraphs" in entry

@@ -21,57 +21,61 @@ _CONTENT = re.compile(rb"[^\s,]")
 
 
 def json_chunks(file: TextFile, blocks: Iterator[bytes]) -> Iterator[JsonValues]:
-    text, line, in_array = b"", 1, False
-    while True:
-        more = _read_at_least(blocks, len(text))  # doubling keeps a huge record linear
-        text += more
+    text, line, in_array, scanner = bytearray(), 1, False, _Scanner()
+    for block in blocks:
+        text += block
         while content := _CONTENT.search(text):
-            if not in_array and content[0] == b"[":
+            if not in_array and content[0] == b"[" and content.start() >= scanner.position:
                 line += text.count(b"\n", 0, content.end())
-                text, in_array = text[content.end() :], True
-            ends, closer, broken = _record_ends(text)
-            if ranges := _ranges(text, ends):
-                yield JsonValues(text[: ends[-1]], line, ranges)
+                text, in_array, scanner = text[content.end() :], True, _Scanner()
+            ends, closer, broken = scanner.record_ends(text)
             done = ends[-1] if ends else 0
+            if ranges := _ranges(text, ends):
+                yield JsonValues(bytes(memoryview(text)[:done]), line, ranges)
             if broken or (closer and not (in_array and text[done : done + 1] == b"]")):
-                raise _derailed(file, line, text, done)
+                raise _derailed(file, line, bytes(text), done)
             line += text.count(b"\n", 0, done)
-            text = text[done + closer :]
+            del text[: done + closer]
+            scanner.position -= done
             if not closer:
                 break
-            in_array = False
+            in_array, scanner = False, _Scanner()
         if len(text) > limits.RECORD_BYTES:
             raise file.too_large(line)
-        if not more:
-            break
     if in_array or _CONTENT.search(text):
-        raise _derailed(file, line, text, 0)
+        raise _derailed(file, line, bytes(text), 0)
 
 
-def _read_at_least(blocks: Iterator[bytes], size: int) -> bytes:
-    read = b""
-    for block in blocks:
-        read += block
-        if read and len(read) >= min(size, limits.RECORD_BYTES - size):
-            break
-    return read
+class _Scanner:
+    """Looks at each byte once, so that its arrays never outgrow a block."""
 
+    def __init__(self) -> None:
+        self.position, self._depth, self._in_string = 0, 0, False
 
-def _record_ends(text: bytes) -> tuple[list[int], bool, bool]:
-    """Where top-level values end; whether an unopened bracket or a broken string cut that short."""
-    places = np.flatnonzero(np.frombuffer(text.translate(_MARKS), np.bool_))
-    marks = np.frombuffer(text, np.uint8)[places]
-    in_string = np.logical_xor.accumulate((marks == ord('"')) & ~_escaped(places, marks))
-    steps = _DEPTH_STEP[marks] * ~in_string
-    depths = steps.cumsum(dtype=np.int32)
-    stops = np.flatnonzero((depths < 0) | (in_string & (marks == ord("\n"))))
-    stop = stops[0] if len(stops) else len(places)
-    closes, commas = steps < 0, (marks == ord(",")) & ~in_string
-    ends = (places + closes)[:stop][((closes | commas) & (depths == 0))[:stop]].tolist()
-    closer = bool(len(stops) and depths[stop] < 0)
-    if closer:
-        ends.append(int(places[stop]))
-    return ends, closer, bool(len(stops)) and not closer
+    def record_ends(self, text: bytearray) -> tuple[list[int], bool, bool]:
+        """Where top-level values end; whether an unopened bracket or a broken string came next."""
+        start, new = self.position, bytes(text[self.position :])
+        if (len(new) - len(new.rstrip(b"\\"))) % 2:  # what it escapes has not arrived yet
+            new = new[:-1]
+        self.position += len(new)
+        places = np.flatnonzero(np.frombuffer(new.translate(_MARKS), np.bool_))
+        if not len(places):
+            return [], False, False
+        marks = np.frombuffer(new, np.uint8)[places]
+        quotes = (marks == ord('"')) & ~_escaped(places, marks)
+        in_string = np.logical_xor.accumulate(quotes) ^ self._in_string
+        steps = _DEPTH_STEP[marks] * ~in_string
+        depths = steps.cumsum(dtype=np.int32) + self._depth
+        self._depth, self._in_string = int(depths[-1]), bool(in_string[-1])
+
+        stops = np.flatnonzero((depths < 0) | (in_string & (marks == ord("\n"))))
+        stop = stops[0] if len(stops) else len(places)
+        closes, commas = steps < 0, (marks == ord(",")) & ~in_string
+        ends = (start + places + closes)[:stop][((closes | commas) & (depths == 0))[:stop]].tolist()
+        closer = bool(len(stops) and depths[stop] < 0)
+        if closer:
+            ends.append(start + int(places[stop]))
+        return ends, closer, bool(len(stops)) and not closer
 
 
 def _escaped(places: NDArray[np.intp], marks: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -85,7 +89,7 @@ def _escaped(places: NDArray[np.intp], marks: NDArray[np.uint8]) -> NDArray[np.b
     return follows
 
 
-def _ranges(text: bytes, ends: list[int]) -> list[tuple[int, int]]:
+def _ranges(text: bytearray, ends: list[int]) -> list[tuple[int, int]]:
     pieces = zip([0, *ends], ends, strict=False)
     return [(m.start(), end) for start, end in pieces if (m := _CONTENT.search(text, start, end))]
 
@@ -102,6 +106,5 @@ def _derailed(file: TextFile, line: int, text: bytes, done: int) -> MindshardErr
             f"{fault}. A quote or bracket is out of place, so --skip-bad cannot pass it.",
         )
     return file.error(
-        line,
-        "the JSON that starts here is never closed. Is the file cut short, or a bracket missing above?",
+        line, "the JSON here is never closed. Is the file cut short, or a bracket missing above?"
     )

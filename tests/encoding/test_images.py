@@ -87,7 +87,7 @@ def test_a_real_model_takes_a_mixed_batch(converted, tmp_path):
     config = AutoConfig.from_pretrained(SMOLVLM)
     config.text_config.num_hidden_layers, config.vision_config.num_hidden_layers = 1, 0
     [batch] = make_loader(result.folder, 2, view="transformers", trim=True)
-    assert Idefics3ForConditionalGeneration(config)(**batch).loss.isfinite()
+    assert Idefics3ForConditionalGeneration(config).float()(**batch).loss.isfinite()
 
 
 def test_all_forms_give_the_same_row(converted, tmp_path):
@@ -126,7 +126,7 @@ def test_bad_images_are_located(converted, tmp_path):
         "1 images but 0 placeholders": chat("q", "a") | {"image": "a.jpg"},
     }
     records = [exchange([]), *faults.values(), chat("q", "a", "<image>", "b") | {"image": "a.jpg"}]
-    with pytest.raises(MindshardError, match="line 2, record 2: image 'gone.png' is not in"):
+    with pytest.raises(MindshardError, match=r"line 2, record 2: image 'gone\.png' is not in"):
         converted(records, tokenizer=SMOLVLM)
     *malformed, cut = converted(records, tokenizer=SMOLVLM, seq_length=100, skip_bad=True).rejects
     for message, reject in zip(faults, malformed, strict=True):

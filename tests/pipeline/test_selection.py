@@ -101,7 +101,7 @@ def test_filters_say_what_they_need(converted):
     assert (
         converted(records, filters=["chars(conversations.*.value) > 2"]).rejects[0]["record"] == 1
     )
-    with pytest.raises(MindshardError, match="record 1: filter .* needs the field 'valeu'"):
+    with pytest.raises(MindshardError, match=r"record 1: filter .* needs the field 'valeu'"):
         converted(records, filters=["chars(conversations.*.valeu) < 9"])
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -86,7 +87,7 @@ def test_whole_turns_end_as_a_conversation_does(converted):
 
 def unpack(row):
     starts = [0, *row["actual_seq_len"]]
-    pieces = [slice(a, b) for a, b in zip(starts, starts[1:], strict=False) if b > a]
+    pieces = [slice(a, b) for a, b in pairwise(starts) if b > a]
     for piece in pieces:
         assert row["position_ids"][piece] == list(range(piece.stop - piece.start))
     samples = [(tuple(row["input_ids"][p]), tuple(row["labels"][p])) for p in pieces]
@@ -152,7 +153,7 @@ def test_plain_text_is_joined_with_eos_and_cut_into_rows(converted, length):
     assert shifted.manifest.splits["train"].trained_tokens == sum(len(row) - 1 for row in rows)
     packed = converted(records, seq_length=length, target="packed").rows
     pairs = [pair for row in packed for piece in unpack(row) for pair in zip(*piece, strict=True)]
-    assert Counter(pairs) == Counter(p for d in documents for p in zip(d, d[1:], strict=False))
+    assert Counter(pairs) == Counter(p for d in documents for p in pairwise(d))
 
 
 def test_text_and_dialogues_keep_their_order(converted):

@@ -95,13 +95,17 @@ def test_five_rows_two_ranks_two_workers(numbered, start):
     script = (
         "import sys; from converters.readers.pytorch import make_loader\n"
         "for rank in 0, 1:\n"
-        f"    loader = make_loader({str(numbered(5))!r}, 1, rank=rank, world_size=2, num_workers=2,\n"
+        "    loader = make_loader(sys.argv[1], 1, rank=rank, world_size=2, num_workers=2,\n"
         f"                         multiprocessing_context={start!r})\n"
         "    loader.dataset[0]\n"
         "    print([batch['n'].item() for batch in loader])\n"
         "print('mindspore' in sys.modules)"
     )
-    assert python("-c", script).stdout.splitlines() == ["[0, 2, 4]", "[1, 3, 0]", "False"]
+    assert python("-c", script, numbered(5)).stdout.splitlines() == [
+        "[0, 2, 4]",
+        "[1, 3, 0]",
+        "False",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,154 @@
+"""Damaged input ends in rows or in a message, and input past a limit in a quick refusal."""
+
+import gzip
+import random
+import resource
+from contextlib import suppress
+
+import pytest
+
+from converters import MindshardError, convert
+from tests.sources.test_containers import SAME
+from tests.support import ROOT, SAMPLE, SMOLLM, chat, mindshard, write_jsonl
+
+CALL = {"id": "1", "function": {"name": "f", "arguments": '{"a": 1}'}}
+SEEDS = [
+    chat(
+        "q",
+        '{"name": "f", "arguments": {}}',
+        "r",
+        "a",
+        roles=["human", "function_call", "observation", "gpt"],
+    )
+    | {"tools": '[{"name": "f"}]', "system": "s"},
+    {
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "q"}], "name": "n"},
+            {"role": "assistant", "content": "a", "tool_calls": [CALL], "reasoning_content": "r"},
+            {"role": "tool", "content": "r", "tool_call_id": "1"},
+            {"role": "assistant", "content": "a", "weight": 1},
+        ]
+    },
+    {"instruction": "q", "input": "x", "output": "a", "history": [["q", "a"]]},
+    {"instruction": "q", "instances": [{"input": "x", "output": "a"}]},
+    {
+        "prompt": [{"role": "user", "content": "q"}],
+        "completion": [{"role": "assistant", "content": "a"}],
+    },
+    {"context": "c", "question": "q", "answers": {"text": ["a"]}},
+    {"ctx_a": "a", "ctx_b": "b", "endings": ["e"], "label": 0},
+    {"images": [], "texts": [{"user": "q", "assistant": "a"}]},
+    {"text": "t"},
+]
+ODD = [
+    None,
+    True,
+    7,
+    1e400,
+    float("nan"),
+    10**30,
+    "",
+    " ",
+    "[",
+    "{}",
+    "\0",
+    [],
+    [[]],
+    {},
+    {"": None},
+    ["a"],
+]
+
+
+def mutated(value, rng):
+    if isinstance(value, dict | list) and value and rng.random() < 0.8:
+        value = value.copy()
+        key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        if rng.random() < 0.15:
+            del value[key]
+        else:
+            value[key] = mutated(value[key], rng)
+        return value
+    return rng.choice(ODD)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"compat": True}, {"template": "llama2"}, {"tokenizer": SMOLLM}]
+)
+def test_every_odd_record_is_accounted_for(converted, settings):
+    rng = random.Random(0)
+    records = [
+        mutated(mutated(seed, rng), rng) if n % 2 else mutated(seed, rng)
+        for seed in SEEDS
+        for n in range(400)
+    ]
+    result = converted(records, skip_bad=True, seq_length=64, dedup=True, **settings)
+    counts = result.manifest.counts
+    assert counts.read == counts.kept + len(result.rejects) >= len(records)
+    assert counts.kept > 10 and counts.dropped["malformed"] > 1000
+
+
+@pytest.mark.parametrize(
+    "name", ["array.jsonl", "crlf.jsonl", "excel.csv", "a.parquet", "a.jsonl.gz", "squad"]
+)
+def test_damaged_bytes_never_crash(tmp_path, name):
+    content = SAME.get(name) or (ROOT / "examples/data/squad.json").read_bytes()
+    rng, outcomes = random.Random(name), set()
+    for _ in range(60):
+        data = bytearray(content if isinstance(content, bytes) else content.encode())
+        for _ in range(rng.randint(1, 3)):
+            place = rng.randrange(len(data))
+            data[place : place + rng.choice([0, 1, 9])] = rng.choice(
+                [b"", b'"', b"]", b"{", b"\\", b"\n", b"\0", rng.randbytes(1)]
+            )
+        (tmp_path / name).write_bytes(data)
+        outcome = "refused"
+        with suppress(MindshardError):
+            convert(
+                tmp_path / name,
+                tokenizer="demo",
+                seq_length=64,
+                output=tmp_path / "o",
+                overwrite=True,
+                skip_bad=True,
+            )
+            outcome = "converted"
+        outcomes.add(outcome)
+    assert "refused" in outcomes or name == "crlf.jsonl"
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+
+@pytest.mark.parametrize("start", ['{"text": "', '[{"text": "', "[", 'text\n"'])
+def test_an_endless_record_is_refused_under_a_memory_cap(tmp_path, start):
+    bomb = (
+        gzip.compress(start.encode())
+        + gzip.compress((start[-1] if start == "[" else "a").encode() * (1 << 24)) * 128
+    )
+    (tmp_path / "bomb.gz").write_bytes(bomb)
+    arguments = "convert", tmp_path / "bomb.gz", "--tokenizer", "demo", "--output", tmp_path / "out"
+    result = mindshard(*arguments, preexec_fn=capped)
+    assert result.returncode == 2 and "passes the limit of" in result.stderr
+
+
+def test_the_longest_row_fits_under_a_memory_cap_and_a_longer_is_refused(tmp_path):
+    arguments = (
+        "convert",
+        SAMPLE,
+        "--tokenizer",
+        "demo",
+        "--target",
+        "packed",
+        "--output",
+        tmp_path / "o",
+    )
+    assert mindshard(*arguments, "--seq-length", 2**20 + 1, preexec_fn=capped).returncode == 2
+    assert mindshard(*arguments, "--seq-length", 2**20, preexec_fn=capped).returncode == 0
+
+
+def test_a_record_cannot_drive_the_terminal(tmp_path):
+    data = write_jsonl(tmp_path / "\x1b[2J.jsonl", [{"\x1b]0;x\x07": 1}])
+    result = mindshard("convert", data, "--tokenizer", "demo", "--output", tmp_path / "out")
+    assert result.returncode == 2 and "\x1b" not in result.stderr and "\\x1b[2J" in result.stderr
