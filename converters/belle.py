@@ -7,7 +7,7 @@ import click
 
 from converters.cli import options
 from converters.cli.command import Command
-from converters.cli.convert import convert_and_report
+from converters.cli.convert import convert_and_report, show_dry_run
 
 __all__ = ["main"]
 
@@ -47,9 +47,13 @@ def main(
     output_file: str,
     file_partition: int,
     mindrecord_schema: str,
+    dry_run: bool,
     **settings: Any,
 ) -> None:
     """Convert BELLE data to MindRecord for Baichuan2, as MindFormers' belle_preprocess.py does."""
+    if dry_run:
+        show_dry_run([input_glob], tokenizer=model_file, **settings)
+        return
     manifest = convert_and_report(
         [input_glob],
         output=output_file,

@@ -7,9 +7,12 @@ import click
 
 from converters.cli import options
 from converters.cli.command import Command, say, show_json
+from converters.core.errors import MindshardError
 
 if TYPE_CHECKING:
     from converters.core.manifest import Manifest
+
+_FOR_WRITING = ("output", "overwrite", "workers", "executor")
 
 
 @click.command("convert", cls=Command)
@@ -19,7 +22,9 @@ if TYPE_CHECKING:
     metavar="PATH|HUB_NAME|demo",
     help="A model folder, its tokenizer.json or tokenizer.model, or its name on the hub.",
 )
-@click.option("--output", required=True, metavar="DIR", help="The folder to create.")
+@click.option(
+    "--output", metavar="DIR", help="The folder to create. Required, except for --dry-run."
+)
 @click.option(
     "--template", metavar="NAME|FILE", help=f"{options.TEMPLATE_HELP}  [default: the model's own]"
 )
@@ -57,13 +62,32 @@ if TYPE_CHECKING:
     help="Where images' paths start.  [default: beside the data file]",
 )
 @options.shared
-def command(inputs: tuple[str, ...], **settings: Any) -> None:
+def command(inputs: tuple[str, ...], dry_run: bool, **settings: Any) -> None:
     """Convert chat, instruction or plain-text data to MindRecord shards.
 
     An INPUT is a file, a folder or a quoted glob: JSON, JSON Lines, CSV, TSV (also compressed)
     or Parquet. It may also be a folder saved by `datasets`, or hub:NAME.
     """
-    convert_and_report(list(inputs) or None, **settings)
+    if dry_run:
+        show_dry_run(list(inputs) or None, **settings)
+    elif settings["output"] is None:
+        raise click.UsageError("Missing option '--output'. To only look, add --dry-run.")
+    else:
+        convert_and_report(list(inputs) or None, **settings)
+
+
+def show_dry_run(inputs: list[str] | None, as_json: bool, **settings: Any) -> None:
+    from converters.checks.dry_run import dry_run
+    from converters.cli.dry_run import dry_run_lines
+    from converters.cli.transcript import echo, one_line
+
+    result = dry_run(inputs, **{k: value for k, value in settings.items() if k not in _FOR_WRITING})
+    if as_json:
+        show_json(result)
+    else:
+        echo(dry_run_lines(result))
+    if result.error:
+        raise MindshardError(one_line(result.error))
 
 
 def convert_and_report(inputs: list[str] | None, as_json: bool, **settings: Any) -> "Manifest":

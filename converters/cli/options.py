@@ -180,6 +180,12 @@ _SHARED = [
     click.option(
         "--overwrite", is_flag=True, help="Replace an earlier set, once the new is whole."
     ),
+    click.option(
+        "--dry-run",
+        is_flag=True,
+        help="Write nothing. From the first records, show samples, lengths, and what each "
+        "--seq-length would cut, drop and pad.",
+    ),
     as_json,
 ]
 
@@ -195,4 +201,10 @@ split = click.option(
     default="train",
     type=choice("train", "validation", "test"),
     help="The split of an output folder.",
+)
+
+decoding_tokenizer = click.option(
+    "--tokenizer",
+    metavar="PATH|HUB_NAME|demo",
+    help="To read a set from another writer as text.  [default: the set's own copy]",
 )

@@ -1,0 +1,116 @@
+"""`mindshard inspect`."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from converters.cli import options
+from converters.cli.command import Command, show_json
+
+if TYPE_CHECKING:
+    from converters.checks.inspect import Overview, Row
+
+_SPAN = re.compile(r"(\d{1,18})-(\d{1,18})|-?\d{1,18}")
+
+
+def _spans(_: click.Context, __: click.Parameter, value: str | None) -> list[tuple[int, int]]:
+    spans = []
+    for text in [] if value is None else value.split(","):
+        match = _SPAN.fullmatch(text.strip())
+        if not match or int(match[1] or 0) > int(match[2] or 0):
+            raise click.BadParameter("write rows and ranges such as 7, 0-4,100 or -1 for the last.")
+        spans.append((int(match[1] or match[0]), int(match[2] or match[0])))
+    return spans
+
+
+@click.command("inspect", cls=Command)
+@click.argument("path")
+@click.option(
+    "--rows",
+    "spans",
+    callback=_spans,
+    metavar="LIST",
+    help="Counted from 0: 7, or 0-4,100, or -1 for the last.  [default: 0-2; if packed, 0]",
+)
+@click.option(
+    "--record",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Show the rows that hold an input's Nth record instead.",
+)
+@options.split
+@options.decoding_tokenizer
+@options.as_json
+def command(
+    path: str,
+    spans: list[tuple[int, int]],
+    record: int | None,
+    split: str,
+    tokenizer: str | None,
+    as_json: bool,
+) -> None:
+    """Show a set's schema and counts, then rows as text with their trained tokens marked.
+
+    PATH is an output folder, a split's folder or a shard, from any MindRecord writer.
+    """
+    from converters.checks import inspect
+    from converters.checks.spelling import find_speller
+    from converters.cli.transcript import echo
+    from converters.readers import open_shards
+
+    if spans and record:
+        raise click.UsageError("Choose rows with either --rows or --record.")
+    shards = open_shards(path, split)
+    speller = find_speller(shards.output, tokenizer)
+    overview = inspect.overview(shards, speller)
+    if not spans and len(shards):
+        spans = [(0, 0 if overview.layout == "packed" else 2)]
+    numbers = inspect.rows_with_record(shards, record) if record else inspect.rows_in(shards, spans)
+    rows = inspect.decode_rows(shards, speller, numbers)
+    if as_json:
+        show_json(inspect.Inspection(overview, list(rows)))
+        return
+    echo(_overview_lines(path, overview))
+    for row in rows:
+        echo(_row_lines(row))
+
+
+def _overview_lines(path: str, overview: "Overview") -> Iterator[str]:
+    from converters.cli.transcript import counted, heading, one_line, warning_lines
+
+    size = f"{counted(overview.rows, 'row')} in {counted(overview.shards, 'shard')}"
+    yield heading(f"{one_line(path)}: {overview.split} split, {size}")
+    yield f"Layout:  {overview.layout or 'unknown'}"
+    for number, column in enumerate(overview.columns):
+        shape = list(column.shape) if column.shape else ""
+        yield f"{'' if number else 'Columns:':<9}{one_line(column.name)} {column.type}{shape}"
+    if totals := overview.totals:
+        yield (
+            f"Tokens:  {totals.tokens:,} in {counted(totals.samples, 'sample')}; of all positions, "
+            f"{totals.trained_tokens / totals.positions:.1%} trained and "
+            f"{1 - totals.tokens / totals.positions:.1%} padding"
+        )
+    if counts := overview.counts:
+        dropped = ", ".join(f"{n:,} {one_line(reason)}" for reason, n in counts.dropped.items())
+        yield (
+            f"Records: {counts.read:,} read, {counts.kept:,} kept, {counts.cut:,} of them cut"
+            + (f"; dropped: {dropped}" if dropped else "")
+        )
+    yield from warning_lines(overview.warnings)
+
+
+def _row_lines(row: "Row") -> Iterator[str]:
+    from converters.cli.transcript import barred, counted, heading, one_line, part_lines
+
+    size = (
+        f": {counted(row.tokens, 'token')}, {row.trained_tokens:,} trained, {row.padding:,} padding"
+    )
+    if row.image_bytes:
+        size += f"; {counted(len(row.image_bytes), 'image')} of {sum(row.image_bytes):,} bytes"
+    yield ""
+    yield heading(f"Row {row.number}{size if row.parts else ''}")
+    yield from part_lines(row.parts)
+    for name, value in row.other_columns.items():
+        yield from barred(f"{'':>10}column", f"{one_line(name)}: {value}")

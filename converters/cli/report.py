@@ -1,0 +1,47 @@
+"""`mindshard report`."""
+
+from pathlib import Path
+
+import click
+
+from converters.cli import options
+from converters.cli.command import Command, say
+from converters.core.errors import MindshardError
+
+
+@click.command("report", cls=Command)
+@click.argument("path")
+@click.option(
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="The page to write. An earlier one is replaced.",
+)
+@options.split
+@options.decoding_tokenizer
+def command(path: str, output: Path, split: str, tokenizer: str | None) -> None:
+    """Write one HTML page: lengths, padding, the mix, dropped records, and samples' masks.
+
+    PATH is an output folder, a split's folder or a shard, from any MindRecord writer.
+    The page needs no network, and quotes some of your data.
+    """
+    from converters.checks.report import render_report
+    from converters.checks.spelling import find_speller
+    from converters.readers import open_shards
+
+    output = output.expanduser()
+    if (
+        output.is_file()
+        and output.stat().st_size
+        and output.suffix.lower() not in (".html", ".htm")
+    ):
+        raise MindshardError(f"{output}: exists, and is no .html file. Choose another --output.")
+    shards = open_shards(path, split)
+    speller = find_speller(shards.output, tokenizer)
+    page = render_report(shards, speller, path)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(page.lstrip(), "utf-8")
+    if speller.warning:
+        say(f"Warning: {speller.warning}")
+    say(f"Wrote {output}")
