@@ -36,6 +36,7 @@ class Sampled(msgspec.Struct, frozen=True):
 class Sample(msgspec.Struct, frozen=True):
     parts: list[Part]
     tokens_cut: int
+    tokens_in_later_rows: int
 
 
 class DryRun(msgspec.Struct, frozen=True):
@@ -71,9 +72,12 @@ def dry_run(inputs: Any = None, recipe: Any = None, **settings: Any) -> DryRun:
     controls = frozenset(chain.from_iterable(encoder.controls for encoder in job.encoders))
     speller = Speller(job.encoders[0].tokenizer, controls)
     # Every source has a template of its own, so each is shown before any is shown twice.
-    firsts = {e.input.source_number: n for n, e in reversed(list(enumerate(excerpts)))}
+    firsts = {
+        e.input.source_number: n for n, e in reversed(list(enumerate(excerpts))) if e.chunk.values
+    }
     by_source = [
-        _samples(trial, n, excerpts[n].input.name, speller) for n in sorted(firsts.values())
+        _samples(trial, n, excerpts[n].input.name, speller, recipe.seq_length)
+        for n in sorted(firsts.values())
     ]
     in_turn = filter(None, chain.from_iterable(zip_longest(*by_source)))
     sampled = [
@@ -119,11 +123,15 @@ def _candidates(lengths: Lengths, chosen: int) -> list[int]:
     return [length for length in powers if length != chosen and length <= limits.SEQ_LENGTH]
 
 
-def _samples(trial: Trial, excerpt: int, file: str, speller: Speller) -> Iterator[Sample]:
+def _samples(
+    trial: Trial, excerpt: int, file: str, speller: Speller, seq_length: int
+) -> Iterator[Sample]:
     table, encoded = trial.first_samples(excerpt, _SAMPLES_SHOWN)
     examples = encoded.examples
     for entry, start in zip(table, examples.starts[examples.lengths > 0], strict=True):
-        own, prompt = slice(start, start + entry["length"]), entry["prompt"]
+        length, prompt = int(entry["length"]), int(entry["prompt"])
+        shown = length if prompt else min(length, seq_length + 1)  # a document may be a book
+        own = slice(start, start + shown)
         ids, labels = examples.ids[own], examples.labels[own]
         stretches = [Stretch("sample", 0, ids, labels, is_first_predicted=False)]
         if prompt:
@@ -132,7 +140,8 @@ def _samples(trial: Trial, excerpt: int, file: str, speller: Speller) -> Iterato
                 Stretch("labels", 0, ids[prompt:], labels[prompt:]),
             ]
         stretches[0].file, stretches[0].record = file, int(entry["record"]) + 1
-        yield Sample([decode(stretch, speller) for stretch in stretches], int(entry["lost"]))
+        parts = [decode(stretch, speller) for stretch in stretches]
+        yield Sample(parts, int(entry["lost"]), length - shown)
 
 
 def _left_out(recipe: Recipe) -> Iterator[str]:

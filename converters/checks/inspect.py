@@ -61,7 +61,7 @@ def overview(shards: Shards, speller: Speller) -> Overview:
     warnings = list(manifest.warnings) if manifest else []
     layout = shards.layout if has_tokens(shards) and len(shards) else None
     if not has_tokens(shards):
-        warnings.append("There is no input_ids column of integers, so no text can be shown.")
+        warnings.append("No text can be shown: that needs input_ids, and any labels, as integers.")
     elif not manifest:
         warnings.append("There is no manifest: layout and padding are inferred from the rows.")
         if layout is None:

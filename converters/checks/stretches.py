@@ -40,8 +40,9 @@ class Stretch:
 
 
 def has_tokens(shards: Shards) -> bool:
-    name = shards.names.get("tokens")
-    return name is not None and shards.schema.columns[name].type.startswith("int")
+    types = {kind: shards.schema.columns[name].type for kind, name in shards.names.items()}
+    types.pop("images", None)
+    return types.get("tokens", "").startswith("int") and not {"string", "bytes"} & {*types.values()}
 
 
 def stretches_of(
@@ -65,7 +66,7 @@ def stretches_of(
             labels[: bounds[0]] = labels[bounds[-1] :] = IGNORE
 
     if shards.layout in ("seq2seq", None) or len(labels) != len(ids):
-        stretches = _two_sides(ids, labels, bounds[0], bounds[-1])
+        stretches, origins = _two_sides(ids, labels, bounds[0], bounds[-1]), origins[:1]
     else:
         stretches = _one_side(ids, labels, bounds, shards.layout)
     samples = (stretch for stretch in stretches if stretch.role in ("sample", "input"))

@@ -63,7 +63,7 @@ _FOR_WRITING = ("output", "overwrite", "workers", "executor")
 )
 @options.shared
 def command(inputs: tuple[str, ...], dry_run: bool, **settings: Any) -> None:
-    """Convert chat, instruction or plain-text data to MindRecord shards.
+    """Convert chat, instruction or text data to MindRecord shards.
 
     An INPUT is a file, a folder or a quoted glob: JSON, JSON Lines, CSV, TSV (also compressed)
     or Parquet. It may also be a folder saved by `datasets`, or hub:NAME.

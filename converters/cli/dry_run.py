@@ -21,6 +21,8 @@ def dry_run_lines(result: DryRun) -> Iterator[str]:
         yield from part_lines(sample.parts)
         if sample.tokens_cut:
             yield click.style(f"-- the cut took {counted(sample.tokens_cut, 'token')}", fg="red")
+        if sample.tokens_in_later_rows:
+            yield f"-- it runs on for {counted(sample.tokens_in_later_rows, 'token')}"
     if result.lengths:
         title = "Tokens per input" if result.label_lengths else "Tokens per sample"
         yield from _length_lines(title, result.lengths)

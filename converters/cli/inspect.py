@@ -51,8 +51,9 @@ def command(
     tokenizer: str | None,
     as_json: bool,
 ) -> None:
-    """Show a set's schema and counts, then rows as text with their trained tokens marked.
+    """Show rows as text, with their trained tokens marked.
 
+    The schema and counts come first.
     PATH is an output folder, a split's folder or a shard, from any MindRecord writer.
     """
     from converters.checks import inspect

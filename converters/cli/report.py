@@ -21,7 +21,7 @@ from converters.core.errors import MindshardError
 @options.split
 @options.decoding_tokenizer
 def command(path: str, output: Path, split: str, tokenizer: str | None) -> None:
-    """Write one HTML page: lengths, padding, the mix, dropped records, and samples' masks.
+    """Write an HTML page of lengths, mix, drops and masks.
 
     PATH is an output folder, a split's folder or a shard, from any MindRecord writer.
     The page needs no network, and quotes some of your data.

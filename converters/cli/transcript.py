@@ -24,9 +24,13 @@ _LINE_BREAKS = re.compile("[\t\n\u2028\u2029↵␣]")  # and the signs that we p
 def echo(lines: Iterable[str]) -> None:
     """For lines whose foreign text has passed `one_line`."""
     colour = False if os.environ.get("NO_COLOR") else bool(os.environ.get("FORCE_COLOR")) or None
-    encoding = sys.stdout.encoding or "utf-8"
     for line in lines:
-        click.echo(line.encode(encoding, "backslashreplace").decode(encoding), color=colour)
+        click.echo(_encodable(line), color=colour)
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def one_line(text: str) -> str:
@@ -62,9 +66,10 @@ def part_lines(parts: list[Part]) -> Iterator[str]:
 def barred(margin: str, text: str, **style: Any) -> Iterator[str]:
     width = max(8, min(shutil.get_terminal_size((100, 0)).columns, _WIDEST) - _MARGIN - 3)
     *ended, last = map(one_line, text.split("\n"))
-    lines = [f"{line}↵" for line in ended] + [last] * bool(last or not ended)
+    newline = "↵" if _encodable("↵") == "↵" else "\\n"  # GBK lacks the sign
+    lines = [line + newline for line in ended] + [last] * bool(last or not ended)
     for line in lines:
-        for piece in _wrapped(line if line.strip(" ") else "␣" * len(line), width):
+        for piece in _wrapped(_encodable(line if line.strip(" ") else "␣" * len(line)), width):
             left = click.style(margin.ljust(_MARGIN), **style)
             yield f"{left} {click.style('|', dim=True)} {click.style(piece, **style)}"
             margin = ""
@@ -97,7 +102,7 @@ def _wrapped(line: str, width: int) -> Iterator[str]:
     while place < len(line):
         used += 2 if unicodedata.east_asian_width(line[place]) in "WFA" else 1
         if used > width:
-            after_space = line.rfind(" ", max(start, place - 16), place) + 1
+            after_space = line.rfind(" ", max(start, place - width // 3), place) + 1
             place = after_space or place
             yield line[start:place]
             start, used = place, 0
