@@ -15,6 +15,14 @@ DEMO_MODEL = ROOT / "tokenizers/demo/tokenizer.model"
 DEMO = SentencePieceProcessor(str(DEMO_MODEL))
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# A command after this runs in a network namespace of its own, which has loopback and nothing else.
+_RAISE_LOOPBACK = (
+    "import fcntl, os, socket, struct, sys; SIOCSIFFLAGS, IFF_UP = 0x8914, 1;"
+    "fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack('16sH22x', b'lo', IFF_UP));"
+    "os.execvp(sys.argv[1], sys.argv[1:])"
+)
+LOOPBACK_ONLY = ["unshare", "-rn" if os.geteuid() else "-n", sys.executable, "-c", _RAISE_LOOPBACK]
+
 
 def python(*arguments, cwd=ROOT, env=None, **options):
     return subprocess.run(

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from converters.core.errors import MindshardError
+from converters.readers.batches import BatchMaker
 from converters.readers.sampler import RankRule
 from converters.readers.shards import Shards
 
@@ -170,10 +171,8 @@ def image_batch(framework: Framework, shards: Shards, row: int) -> Arrays:
         from converters.readers.pytorch import make_loader
 
         return _comparables(next(iter(make_loader(shards, 1, world_size=1, start_step=row))))
-    from mindspore.dataset import SubsetSampler
+    from converters.readers.mindspore import batched
 
-    from converters.readers.mindspore import batched, mind_dataset
-
-    dataset = batched(mind_dataset(shards, sampler=SubsetSampler([row])), shards, 1, False, True)
+    dataset = batched(shards, BatchMaker(shards), np.array([row]), 1, False, 0)
     [batch] = dataset.create_dict_iterator(1, output_numpy=True)
     return dict(batch)

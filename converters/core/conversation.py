@@ -27,6 +27,11 @@ class Message(msgspec.Struct, gc=False):
     task: tuple[str, str] | None = None  # instruction and input, for templates that part them
     images: tuple[Any, ...] = ()  # one for each mark; bytes, once they are loaded
 
+    def set_task(self, instruction: str, context: str) -> None:
+        """A newline joins the two, where there are two."""
+        self.task = (instruction, context) if context.strip() else None
+        self.content = "\n".join(filter(None, self.task or [instruction]))
+
 
 class Conversation(msgspec.Struct, gc=False):
     messages: list[Message]

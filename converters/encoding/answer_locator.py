@@ -20,6 +20,7 @@ from converters.encoding.control_strings import ControlStrings
 from converters.encoding.jinja_renderer import JinjaRenderer
 
 _PLACEHOLDER = re.compile(r"90817263(\d{6})([012])4455")
+_OPEN_THINK = re.compile(r"<think>\s*$")
 CONTENT, REASONING, CALL = range(3)
 
 
@@ -39,6 +40,7 @@ class Answer:
     header: str | None  # what precedes it there; None if that holds part of a message
     lead: str  # trained text that the template puts before it
     stop: int
+    rest_of_prompt: str  # of the generation prompt: untrained, if the answer begins with it
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class AnswerLocator:
         self.stops = stops
         self.final_stops: dict[bool, str] = {}  # by whether the answer is a tool call
         self.implied_prompt = ""  # for templates that ignore `add_generation_prompt`
-        self._header_lengths: dict[tuple[str, str], int] = {}
+        self._header_lengths: dict[tuple[str, str], tuple[int, str]] = {}
         self._by_roles = lru_cache(1024)(self._layout_of_roles)
 
     def layout(self, conversation: Conversation) -> Layout:
@@ -132,14 +134,18 @@ class AnswerLocator:
     ) -> Answer:
         own = [place for place, mark in enumerate(marks) if int(mark[1]) == number]
         first = last = own[0]
-        while last + 1 in own:
+        # A tool's result may repeat the name of the call, after the call's stop token.
+        while last + 1 in own and self.stops.isdisjoint(
+            self._strings.split(text[marks[last].end() : marks[last + 1].start()])[1::2]
+        ):
             last += 1
         if any(marks[place][2] != str(CALL) for place in own if place > last):
             raise unlocatable("the template prints an answer twice")
         before = marks[first - 1] if first else None
         gap_start = before.end() if before else 0
         gap = text[gap_start : marks[first].start()]
-        start = gap_start + self._header_length(skeleton, number, before[0] if before else "", gap)
+        length, rest = self._header_length(skeleton, number, before[0] if before else "", gap)
+        start = gap_start + length
 
         limit = marks[last + 1].start() if last + 1 < len(marks) else len(text)
         piece = bisect_right(offsets, start) - 1
@@ -154,10 +160,12 @@ class AnswerLocator:
             raise unlocatable("the template puts no stop token after an answer")
         header = text[offsets[piece] : start]
         lead = text[start : min(marks[first].start(), offsets[piece + 1])]
-        return Answer(piece, None if _PLACEHOLDER.search(header) else header, lead, stop)
+        return Answer(piece, None if _PLACEHOLDER.search(header) else header, lead, stop, rest)
 
-    def _header_length(self, skeleton: Conversation, number: int, anchor: str, gap: str) -> int:
-        """How much of the text between the previous message and this answer is prompt."""
+    def _header_length(
+        self, skeleton: Conversation, number: int, anchor: str, gap: str
+    ) -> tuple[int, str]:
+        """How much of the text since the previous message is prompt, and the prompt's remainder."""
         key = (" ".join(m.role for m in skeleton.messages[max(0, number - 1) : number]), gap)
         if key not in self._header_lengths:
             if len(self._header_lengths) > 1000:
@@ -165,23 +173,27 @@ class AnswerLocator:
             self._header_lengths[key] = self._measure_header(skeleton, number, anchor, gap)
         return self._header_lengths[key]
 
-    def _measure_header(self, skeleton: Conversation, number: int, anchor: str, gap: str) -> int:
+    def _measure_header(
+        self, skeleton: Conversation, number: int, anchor: str, gap: str
+    ) -> tuple[int, str]:
         history = skeleton.messages[:number]
         if not history:  # most templates cannot render no messages, so borrow the usual prompt
             prompt = self._prompt_after(Conversation([Message("user", "x")]))
             if not prompt or prompt not in gap:
                 raise unlocatable("the template has no prompt for an answer that comes first")
-            return gap.rindex(prompt) + len(prompt)
+            return gap.rindex(prompt) + len(prompt), ""
         prompted = self._renderer.render(Conversation(history, skeleton.tools), True)
         tail = (prompted.rpartition(anchor)[2] if anchor else prompted) + self.implied_prompt
         length = len(commonprefix([tail, gap]))
-        # A prompt may go on where history does not (DeepSeek's opens a think block), but if both
-        # go on differently, the rest could be header or answer.
-        if length < len(tail) and gap[length:].strip():
+        # A prompt may open a think block that history leaves out or closes at once.
+        think = _OPEN_THINK.search(tail)
+        if think and length >= think.start():
+            length = length if length >= think.start() + len("<think>") else think.start()
+        elif length < len(tail) and gap[length:].strip():  # the rest could be header or answer
             message = skeleton.messages[number]
             if not (message.tool_calls or message.reasoning):
                 raise unlocatable("the generation prompt differs from the header before an answer")
-        return length
+        return length, tail[length:]
 
     def _prompt_after(self, conversation: Conversation) -> str:
         plain, prompted = (self._renderer.render(conversation, flag) for flag in (False, True))

@@ -46,6 +46,12 @@ class Encoder:
             self._limit = _NO_LIMIT
         built = self._renderer.template
         self.warnings = built.warnings if built else []
+        has_header = template.jinja or (template.family and template.family.answer_header)
+        if recipe.max_prompt_tokens and recipe.truncate == "right" and has_header:
+            self.warnings.append(
+                "A prompt that --max-prompt-tokens cuts loses the header before its answer. "
+                "--truncate left keeps that, and drop leaves the sample out."
+            )
         self.controls = tokenizer.special_ids() | (built.markers if built else set())
         forbidden = tokenizer.special_ids() if recipe.compat else self.controls
         # Text may well need the unknown token, unless it doubles as EOS as it does in GPT-2.
@@ -76,7 +82,7 @@ class Encoder:
         lengths = np.where(too_long, examples.lengths.clip(max=self._limit), examples.lengths)
         if truncate in ("turns", "drop"):
             for number in np.flatnonzero(too_long).tolist():
-                detail = f"its {full_lengths[number]} tokens do not fit a row"
+                detail = f"its {full_lengths[number]} tokens pass a length limit"
                 dropped[number] = DroppedRecord("too_long", detail)
             lengths[too_long] = 0
         skips = examples.lengths - lengths if truncate == "left" else lengths * 0
@@ -94,15 +100,14 @@ class Encoder:
     def _tokenise(
         self, rendered: list[list[Span]], must_fit: NDArray[np.bool_]
     ) -> tuple[Examples, Lengths, NDArray[np.bool_]]:
-        """Examples within the side limits, their lengths before that, and which are too long."""
+        """Examples within the side limits, their lengths before, and which pass any limit."""
         examples = whole = self._spans.encode(rendered, self._recipe.train == "everything")
         if any(self._side_limits):
             closing = self.tokenizer.eos if self._is_seq2seq else None
             from_left = self._recipe.truncate == "left"
             examples = cut_sides(whole, must_fit, self._side_limits, from_left, closing)
-        if self._is_seq2seq:
-            return examples, whole.lengths, examples.lengths < whole.lengths
-        return examples, whole.lengths, must_fit & (examples.lengths > self._limit)
+        too_long = (examples.lengths < whole.lengths) | (examples.lengths > self._limit)
+        return examples, whole.lengths, must_fit & too_long
 
     def _whole_turns(self, sample: Sample) -> list[Span]:
         """The longest opening that fits, rendered anew: templates treat the last turn apart."""

@@ -72,6 +72,9 @@ class JinjaRenderer:
             raise MindshardError(f"Template {name}, line {error.lineno}: {error}") from error
         if "tool_use" not in sources:
             self._with_tools = self._plain
+        source = "".join(sources.values())
+        uses_thinking = "reasoning_content" not in source and re.search(r"[.'\"]thinking\b", source)
+        self._reasoning_key = "thinking" if uses_thinking else "reasoning_content"
         self.arguments_as_text = False  # some templates paste a call's arguments in as they are
         self.content_as_parts = False  # and some iterate over a list of typed parts
 
@@ -98,7 +101,7 @@ class JinjaRenderer:
         elif self.content_as_parts:
             fields["content"] = [{"type": "text", "text": message.content}]
         if message.reasoning:
-            fields["reasoning_content"] = message.reasoning
+            fields[self._reasoning_key] = message.reasoning
         if message.name is not None:
             fields["name"] = message.name
         if message.tool_call_id is not None:

@@ -79,15 +79,17 @@ class JinjaTemplate:
         }
         self._strips = any(added.lstrip or added.rstrip for added in self._added.values())
 
-        between, final = self._control_after(probe, 1), self._control_after(probe, 3)
-        if between is None:
-            raise unlocatable("no special token of the tokenizer follows an answer")
         stop_ids = {tokenizer.eos, *tokenizer.spec.configured_ids.get("eos", [])}
-        stops = {between, *(text for text, added in self._added.items() if added.id in stop_ids)}
+        stops = {text for text, added in self._added.items() if added.id in stop_ids}
+        between, final = self._controls_after(probe, 1), self._controls_after(probe, 3)
+        if not between:
+            raise unlocatable("no special token of the tokenizer follows an answer")
+        if not stops.intersection(between, final):  # Command R closes a response before its EOS
+            stops.add(between[0])
         self._locator = AnswerLocator(renderer, self._strings, stops)
-        if final is None:  # GLM: an answer ends where the next turn's marker begins
-            after_call = self._control_after(self._try(call), 1) or between
-            self._locator.final_stops = {False: between, True: after_call}
+        if not final:  # GLM: an answer ends where the next turn's marker begins
+            after_call = (self._controls_after(self._try(call), 1) or between)[0]
+            self._locator.final_stops = {False: between[0], True: after_call}
             stops.add(after_call)
         if self._try(question, True) == self._try(question):
             gap = probe.partition(placeholder(0))[2].partition(placeholder(1))[0]
@@ -100,9 +102,9 @@ class JinjaTemplate:
         except DroppedRecord:
             return ""
 
-    def _control_after(self, rendered: str, number: int) -> str | None:
+    def _controls_after(self, rendered: str, number: int) -> list[str]:
         gap = rendered.partition(placeholder(number))[2].partition(placeholder(number + 1))[0]
-        return next(iter(self._strings.split(gap)[1::2]), None)
+        return self._strings.split(gap)[1::2]
 
     def render(self, conversation: Conversation, notes: list[str]) -> list[Span]:
         safe = self._strings.hide(conversation)
@@ -127,6 +129,8 @@ class JinjaTemplate:
                 header = self._real_header(safe, layout, number, answer.first, answer.lead)
             if not pieces[answer.first].startswith(header):
                 raise unlocatable("the header before an answer depends on that answer")
+            if pieces[answer.first].startswith(header + answer.rest_of_prompt):
+                header += answer.rest_of_prompt
             headers[answer.first] = header
             trained[answer.first : answer.stop + 1] = [True] * (answer.stop + 1 - answer.first)
 

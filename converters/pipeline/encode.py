@@ -1,7 +1,6 @@
 """The encode task: one chunk of input to one spool file."""
 
 import gc
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,17 +8,17 @@ from dataclasses import dataclass, field
 from itertools import chain, compress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.core.conversation import Conversation, Sample, runs_on
+from converters.core.conversation import Sample, runs_on
 from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.core.images import pack_images
 from converters.core.target import IGNORE, load_target
 from converters.encoding.cutting import prompt_lengths
 from converters.encoding.encoder import Encoded
 from converters.pipeline import spool
+from converters.pipeline.identity import digest_of
 from converters.pipeline.job import Job, shared_job
 from converters.sources.chunks import Chunk
 from converters.sources.filters import Filter
@@ -69,6 +68,7 @@ def _collector_paused() -> Iterator[None]:
 @dataclass
 class _Parsed:
     records: int
+    slots_found: set[str]
     samples: list[Sample] = field(default_factory=list)
     origins: list[int] = field(default_factory=list)  # each sample's record
     digests: list[bytes] = field(default_factory=list)
@@ -80,7 +80,7 @@ def _parse(job: Job, source_number: int, images: ImageLoader, chunk: Chunk) -> _
     reader = RecordReader(source, job.recipe.compat, images, bool(job.tokenizer.processor_folder))
     filters = [Filter(rule, encoder.count_tokens) for rule in source.filters]
     rewriter, records = Rewriter(source), chunk.records()
-    parsed = _Parsed(len(records))
+    parsed = _Parsed(len(records), reader.slots_found)
     for number, record in enumerate(records):
         try:
             entries = reader.entries(record)
@@ -90,26 +90,20 @@ def _parse(job: Job, source_number: int, images: ImageLoader, chunk: Chunk) -> _
         for entry in entries:
             try:
                 for rule in filters:
-                    rule.check(entry)
+                    rule.check(record)
                 sample = reader.sample(entry)
             except (MalformedRecord, DroppedRecord) as fault:
                 parsed.faults.append((number, fault))
                 continue
+            if source.replace:
+                rewriter.replace(sample)
             if job.compares_samples:
-                parsed.digests.append(_digest(sample))
-            if rewriter.is_needed:
-                rewriter.apply(sample)
+                parsed.digests.append(digest_of(sample))
+            if source.affixes:
+                rewriter.add_affixes(sample)
             parsed.samples.append(sample)
             parsed.origins.append(number)
     return parsed
-
-
-def _digest(sample: Sample) -> bytes:
-    """Of what is said, whichever form the record had."""
-    if isinstance(sample, Conversation):
-        said = [(m.role, m.content, m.reasoning, m.tool_calls, m.images) for m in sample.messages]
-        return hashlib.sha256(msgspec.json.encode([said, sample.tools])).digest()[:16]
-    return hashlib.sha256(msgspec.json.encode(sample.text)).digest()[:16]
 
 
 def encode_chunk(
@@ -128,7 +122,8 @@ def encode_chunk(
 
     is_kept, tokenizer = encoded.examples.lengths > 0, encoder.tokenizer
     images = {n: pack_images(shown) for n, shown in encoded.images.items() if shown and is_kept[n]}
-    table = _sample_table(parsed, encoded, load_target(job.recipe.target).layout == "seq2seq")
+    needs_prompts = job.recipe.pack_split or load_target(job.recipe.target).layout == "seq2seq"
+    table = _sample_table(parsed, encoded, needs_prompts)
     table["image_bytes"][list(images)] = [len(cell) for cell in images.values()]
     frequency = np.bincount(encoded.examples.ids, minlength=tokenizer.vocabulary.size)
     unknown = tokenizer.unk if tokenizer.unk != tokenizer.eos else None
@@ -138,6 +133,7 @@ def encode_chunk(
         rejects=rejects,
         notes=dict(Counter(chain.from_iterable(compress(encoded.notes, is_kept)))),
         digests=b"".join(compress(parsed.digests, is_kept)),
+        slots_found=sorted(parsed.slots_found),
         image_files=loader.files,
         unknown_tokens=0 if unknown is None else int(frequency[unknown]),
         seen_ids=np.packbits(frequency > 0).tobytes(),
@@ -145,7 +141,7 @@ def encode_chunk(
     return report, encoded, b"".join(images.values())
 
 
-def _sample_table(parsed: _Parsed, encoded: Encoded, is_seq2seq: bool) -> NDArray[np.void]:
+def _sample_table(parsed: _Parsed, encoded: Encoded, needs_prompts: bool) -> NDArray[np.void]:
     examples = encoded.examples
     is_trained = examples.labels != IGNORE
     is_trained[examples.starts[examples.lengths > 0]] = False  # nothing predicts a first token
@@ -154,7 +150,7 @@ def _sample_table(parsed: _Parsed, encoded: Encoded, is_seq2seq: bool) -> NDArra
     table["trained"] = examples.count_in_each(is_trained)
     table["lost"] = encoded.full_lengths - examples.lengths
     table["runs_on"] = [runs_on(sample) for sample in parsed.samples]
-    if is_seq2seq:
+    if needs_prompts:
         table["prompt"] = prompt_lengths(examples)
     return table
 

@@ -10,7 +10,7 @@ from converters.pipeline.selection import select
 from converters.pipeline.tally import Samples, Tally
 
 
-def plan(format: RowFormat, samples: Samples, tally: Tally) -> dict[str, Rows]:
+def plan(format: RowFormat, samples: Samples, tally: Tally, warnings: list[str]) -> dict[str, Rows]:
     recipe = format.recipe
     selection = select(recipe, samples.source, samples.split, samples.digests)
     for reason, numbers in selection.dropped.items():
@@ -20,7 +20,17 @@ def plan(format: RowFormat, samples: Samples, tally: Tally) -> dict[str, Rows]:
         planned[name] = arrange(samples.table, chosen, format.target.layout, recipe)
         if recipe.max_packs:
             tally.drop(samples, "over_cap", np.setdiff1d(chosen, planned[name].sample))
+        if recipe.pack_split and (idle := _rows_of_prompt_alone(planned[name], samples)):
+            warnings.append(
+                f"--pack-split leaves at least {idle:,} {name} rows with only a prompt's start, "
+                "and so nothing to learn. Raise --seq-length, or pack without it."
+            )
     return planned
+
+
+def _rows_of_prompt_alone(rows: Rows, samples: Samples) -> int:
+    reaches_answer = rows.skip + rows.length > samples.table["prompt"][rows.sample]
+    return int(np.count_nonzero(rows.sum_by_row(reaches_answer) == 0))
 
 
 def sample_table(format: RowFormat, rows: Rows, samples: Samples) -> NDArray[np.void]:

@@ -74,6 +74,13 @@ def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request
     if not content["sources"] or "tokenizer" not in content:
         raise MindshardError("Name an INPUT and a --tokenizer, or a --recipe that has them.")
     checked_recipe = checked(content, Recipe, where)
+    try:
+        msgspec.json.encode(checked_recipe)
+    except UnicodeError as error:
+        raise MindshardError(
+            f"{error.args[1]}: is not UTF-8, so the manifest cannot record it. "
+            "Rename the file, or name its folder."
+        ) from error
     _check_together(checked_recipe)
     return Request(checked_recipe, base, objects)
 

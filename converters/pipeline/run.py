@@ -18,6 +18,7 @@ from converters.pipeline.destination import Destination
 from converters.pipeline.encode import EncodeTask
 from converters.pipeline.executors import Executor, default_workers, local_executor
 from converters.pipeline.feed import feed
+from converters.pipeline.inputs import StreamInput
 from converters.pipeline.job import prepare_job, unshare
 from converters.pipeline.layout import RowFormat
 from converters.pipeline.progress import Progress
@@ -46,8 +47,7 @@ def run(
         if executor == "ray":
             running = ray_executor(workers, destination.workspace.folder)
         else:
-            wanted = max(1, conversion.input_bytes // _BYTES_PER_WORKER)
-            running = local_executor(workers or min(wanted, default_workers()))
+            running = local_executor(workers or conversion.useful_workers())
         manifest = conversion.run(running)
         destination.publish()
     return manifest
@@ -58,11 +58,19 @@ class _Conversion:
         self._recipe, self._warnings = request.recipe, request.warnings
         self._destination, self._progress = destination, progress
         self._inputs = request.inputs()
-        self.input_bytes = sum(entry.size for entry in self._inputs)
+        self._input_bytes = sum(entry.size for entry in self._inputs)
         self._model = find_model_files(self._recipe.tokenizer, request.base)
         self._job = prepare_job(self._recipe, self._model, request.base, self._inputs)
         self._encoders = self._job.encoders  # loaded before the workers fork, and before any work
         self._files: dict[str, m.FileHash] = {}
+
+    def useful_workers(self) -> int:
+        if any(isinstance(entry, StreamInput) and not entry.size for entry in self._inputs):
+            return default_workers()  # an iterator does not say how long it is
+        wanted = self._input_bytes // _BYTES_PER_WORKER
+        if self._job.tokenizer.processor_folder:  # a few bytes can name an image to decode
+            wanted = self._input_bytes // (_BYTES_PER_WORKER >> 4)
+        return min(wanted, default_workers()) if wanted > 1 else 1
 
     def run(self, executor: AbstractContextManager[Executor]) -> m.Manifest:
         recipe, destination = self._recipe, self._destination
@@ -79,7 +87,7 @@ class _Conversion:
                 format = RowFormat(recipe, ids.pad, vocab_size, samples.image_offset is not None)
                 splits = {
                     name: self._write(running, name, format, rows, samples)
-                    for name, rows in plan.plan(format, samples, tally).items()
+                    for name, rows in plan.plan(format, samples, tally, self._warnings).items()
                 }
         finally:
             unshare(shared)
@@ -143,13 +151,13 @@ class _Conversion:
                 yield EncodeTask(job, entry.source_number, entry.image_folder, fed.chunk, path)
 
         reused = 0
-        with self._progress.stage("Encoding", self.input_bytes, "B") as advance_to:
+        with self._progress.stage("Encoding", self._input_bytes, "B") as advance_to:
             for was_done in executor.map(tasks()):
                 number, path, position = submitted.popleft()
                 tally.add(number, path)
                 reused += was_done
                 advance_to(position)
-            advance_to(self.input_bytes)
+            advance_to(self._input_bytes)
         if reused:
             self._progress.say(f"Resumed: {reused:,} chunks were already encoded.")
 

@@ -36,13 +36,13 @@ def select(recipe: Recipe, sources: Numbers, splits: Numbers, digests: Numbers |
         is_kept[unwanted] = False
 
     if digests is not None:
-        _, firsts, groups = np.unique(digests, return_index=True, return_inverse=True)
+        _, firsts, groups = np.unique(digests["said"], return_index=True, return_inverse=True)
         furthest = np.zeros(len(firsts), splits.dtype)
         np.maximum.at(furthest, groups, splits)
         drop("held_out", splits < furthest[groups])
         if recipe.dedup:
             kept, is_repeat = np.flatnonzero(is_kept), is_kept.copy()
-            is_repeat[kept[np.unique(groups[kept], return_index=True)[1]]] = False
+            is_repeat[kept[np.unique(digests.view("S16")[kept], return_index=True)[1]]] = False
             drop("duplicate", is_repeat)
         _hold_out(recipe, splits, groups, is_kept)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from converters.core.open_files import OpenFiles
 
-# One per kept sample. `record` counts within the chunk, from 0. `prompt` is set for seq2seq only.
+# One per kept sample. `record` counts within the chunk, from 0. `prompt` is set only if needed.
 SAMPLE = np.dtype(
     [(name, "<i4") for name in ("length", "trained", "lost", "prompt", "image_bytes", "record")]
     + [("runs_on", "?")]
@@ -32,8 +32,9 @@ class ChunkReport(msgspec.Struct):
     samples: bytes
     rejects: list[Reject]
     notes: dict[str, int]
-    digests: bytes  # 16 bytes for each sample's content, if the plan will need them
+    digests: bytes  # of identity.DIGEST, if the plan will need them
     image_files: dict[str, tuple[int, int] | None]
+    slots_found: list[str]
     unknown_tokens: int
     seen_ids: bytes  # a bit per vocabulary entry
 

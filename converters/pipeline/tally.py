@@ -1,6 +1,6 @@
 """Gathers the chunks' reports in input order. This is the one place that counts records."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +15,7 @@ from converters.core.recipe import Recipe
 from converters.core.wording import REASONS
 from converters.pipeline import spool
 from converters.pipeline.encode import MALFORMED
+from converters.pipeline.identity import DIGEST
 from converters.pipeline.inputs import Input
 
 
@@ -43,6 +44,7 @@ class Tally:
         self._seen = np.zeros((ids + 7) // 8, np.uint8)
         self._dropped, self._notes = Counter[str](), Counter[str]()
         self._dropped_in_source = Counter[int]()
+        self._slots_found = defaultdict[int, set[str]](lambda: {"role", "content"})
         self._first_reject = ""
         self.tokens = self.unknown_tokens = 0
 
@@ -59,6 +61,8 @@ class Tally:
         self._records_in_file[file] += report.records
         self._seen |= np.frombuffer(report.seen_ids, np.uint8)
         self._notes.update(report.notes)
+        if report.samples:
+            self._slots_found[self._inputs[file].source_number].update(report.slots_found)
         self.tokens += int(table["length"].sum())
         self.unknown_tokens += report.unknown_tokens
 
@@ -77,6 +81,7 @@ class Tally:
         counts = [len(table) for table in self._tables]
         if not any(counts):
             raise self._nothing_kept()
+        self._check_named_fields()
         offsets, image_offsets = [], []
         for table, (_, _, start) in zip(self._tables, self._chunks, strict=True):
             sizes = np.concatenate(
@@ -93,7 +98,7 @@ class Tally:
             chunk=np.arange(len(counts), dtype=np.int32).repeat(counts),
             offset=np.concatenate(offsets),
             image_offset=np.concatenate(image_offsets) if table["image_bytes"].any() else None,
-            digests=np.frombuffer(digests, "S16") if digests else None,
+            digests=np.frombuffer(digests, DIGEST) if digests else None,
             file=file,
             source=np.array([entry.source_number for entry in self._inputs], np.int32)[file],
             split=np.array([SPLITS.index(entry.split) for entry in self._inputs], np.int8)[file],
@@ -101,6 +106,15 @@ class Tally:
         )
         self._is_kept = np.ones(len(table), np.bool_)
         return samples
+
+    def _check_named_fields(self) -> None:
+        for number, found in self._slots_found.items():
+            source = self._recipe.sources[number]
+            for slot in sorted(source.fields.keys() - found):
+                raise MindshardError(
+                    f"{source.title}: no record has the field {source.fields[slot]!r}. "
+                    f"Check --field {slot}=NAME."
+                )
 
     def _nothing_kept(self) -> MindshardError:
         if not self._dropped:

@@ -1,16 +1,19 @@
 """Shards as a `mindspore.dataset` object, read by MindSpore's own `MindDataset`."""
 
 from functools import reduce
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from converters.core import images
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.readers.batches import Attention, BatchMaker
 from converters.readers.locate import PathName
 from converters.readers.sampler import RankRule, ShardSampler
 from converters.readers.shards import Shards, open_shards
+from converters.readers.views import View
 
 with needs_extra("mindspore", "The MindSpore reader"):
     from mindspore.dataset import MindDataset, SubsetSampler
@@ -29,26 +32,39 @@ def mind_dataset(shards: Shards, num_workers: int = 0, **options: Any) -> Any:
     )
 
 
-def batched(rows: Any, shards: Shards, size: int, drop_last: bool, decode_images: bool) -> Any:
-    processor = shards.image_processor if decode_images else None
-    if processor is None:
-        return rows.batch(size, drop_remainder=drop_last)
-    # Every batch needs the same columns, so one without images gets zeros.
-    names = list(processor.batch_tensors([images.pack_images([])], np.zeros((1, 1), np.int32)))
+def batched(
+    shards: Shards, maker: BatchMaker, rows: NDArray[Any], size: int, drop_last: bool, workers: int
+) -> Any:
+    if np.array_equal(rows, np.arange(len(shards))):
+        dataset = mind_dataset(shards, workers, shuffle=False)
+    else:
+        dataset = mind_dataset(shards, workers, sampler=SubsetSampler(rows.tolist()))
+    if maker.changes_nothing:
+        return dataset.batch(size, drop_remainder=drop_last)
+    stored, blobs = dataset.get_col_names(), shards.schema.columns
+    made = list(maker.make(rows[:1], shards.batch(rows[:1]), fixed_columns=True))
 
-    def with_tensors(ids: list[Any], cells: list[Any], _: Any) -> tuple[Any, ...]:
-        tensors = processor.batch_tensors([cell.tobytes() for cell in cells], np.array(ids))
-        return ids, *(list(tensors[name]) for name in names)
+    def make(*arguments: Any) -> tuple[Any, ...]:
+        *columns, place = arguments
+        batch = {
+            name: [v.tobytes() for v in values] if blobs[name].type == "bytes" else np.array(values)
+            for name, values in zip(stored, columns, strict=True)
+        }
+        numbers = rows[place.get_batch_num() * size :][:size]
+        batch = maker.make(numbers, batch, fixed_columns=True)
+        return tuple(list(batch[name]) for name in made)
 
-    order = [name for name in rows.get_col_names() if name != images.COLUMN]
-    return rows.batch(
+    # MindSpore counts the parameters: one for each column, and one for the batch's place.
+    parameters = [Parameter(f"p{n}", Parameter.POSITIONAL_ONLY) for n in range(len(stored) + 1)]
+    make.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return dataset.batch(
         size,
         drop_remainder=drop_last,
         num_parallel_workers=1,
-        per_batch_map=with_tensors,
-        input_columns=["input_ids", images.COLUMN],
-        output_columns=["input_ids", *names],
-    ).project(order + names)
+        per_batch_map=make,
+        input_columns=stored,
+        output_columns=made,
+    )
 
 
 def make_dataset(
@@ -64,11 +80,15 @@ def make_dataset(
     drop_last: bool = True,
     rank_rule: RankRule = "stride",
     split: str = "train",
+    view: View = "stored",
+    attn_implementation: Attention = "eager",
+    trim: bool = False,
+    pad_to_multiple_of: int | None = None,
+    decode_images: bool = True,
     num_workers: int = 0,
     epochs: int = 1,
-    decode_images: bool = True,
 ) -> Any:
-    """The batches that `make_loader` yields for the same keywords, in the stored types.
+    """The batches that `make_loader` yields for the same keywords. Stored columns keep their types.
 
     The order is fixed when the dataset is made, and MindSpore's global seed plays no part. One pass
     covers `epochs` epochs from `epoch` on, each with its own shuffle.
@@ -76,6 +96,9 @@ def make_dataset(
     if epochs < 1:
         raise MindshardError(f"epochs must be at least 1, not {epochs}.")
     shards = open_shards(path, split)
+    maker = BatchMaker(shards, view, attn_implementation, trim, pad_to_multiple_of, decode_images)
+    if maker.needs_one_row:
+        raise MindshardError("MindFormers' flash attention takes packed rows in the stored view.")
     sampler = ShardSampler(
         shards,
         batch_size,
@@ -92,13 +115,7 @@ def make_dataset(
         sampler.set_epoch(number)
         if len(sampler) < (batch_size if drop_last else 1):
             continue
-        if shuffle or len(sampler) < len(shards):
-            rows = mind_dataset(
-                shards, num_workers, sampler=SubsetSampler(sampler.indices().tolist())
-            )
-        else:
-            rows = mind_dataset(shards, num_workers, shuffle=False)
-        parts.append(batched(rows, shards, batch_size, drop_last, decode_images))
+        parts.append(batched(shards, maker, sampler.indices(), batch_size, drop_last, num_workers))
     if not parts:  # MindSpore has no empty sampler
         one_row = mind_dataset(shards, shuffle=False, num_samples=1)
         return one_row.filter(lambda *columns: False, num_parallel_workers=1)

@@ -1,26 +1,23 @@
 """Shards as PyTorch tensors. Nothing here imports MindSpore."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.core import images
-from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.encoding.image_processor import IMAGE_TENSORS, stacked
 from converters.mindrecord.reader import RaggedRows, RowNumbers
+from converters.readers.batches import Attention, BatchMaker
 from converters.readers.locate import PathName
 from converters.readers.sampler import RankRule, ShardSampler
 from converters.readers.shards import Shards, open_shards
-from converters.readers.views import Batch, View, Viewer
+from converters.readers.views import Batch, View
 
 with needs_extra("torch", "The PyTorch reader"):
     import torch
     from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_collate
-
-    from converters.readers.isolation import Attention, as_one_row, block_mask
 
 __all__ = ["ShardDataset", "make_loader"]
 
@@ -45,13 +42,10 @@ class ShardDataset(Dataset[Batch]):
         pad_to_multiple_of: int | None = None,
         decode_images: bool = True,
     ) -> None:
-        if attn_implementation not in get_args(Attention):
-            raise MindshardError(f"attn_implementation is one of {get_args(Attention)}.")
         self._shards = path if isinstance(path, Shards) else open_shards(path, split)
-        self._viewer = Viewer(self._shards, view, trim, pad_to_multiple_of)
-        self._processor = self._shards.image_processor if decode_images else None
-        self._attention = attn_implementation
-        self._flattens = self._viewer.isolates_samples and attn_implementation.startswith("flash")
+        self._maker = BatchMaker(
+            self._shards, view, attn_implementation, trim, pad_to_multiple_of, decode_images
+        )
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -61,7 +55,7 @@ class ShardDataset(Dataset[Batch]):
 
     def __getitems__(self, rows: Sequence[int]) -> Any:
         """DataLoader's batched fetch: decoded together, handed out as a list of rows."""
-        if self._processor and len(rows) > 1:  # each with its own number of images
+        if self._maker.processor and len(rows) > 1:  # each with its own number of images
             return [self[row] for row in rows]
         try:
             batch = self._stacked(rows)
@@ -80,21 +74,21 @@ class ShardDataset(Dataset[Batch]):
         return self._finished(batch)
 
     def _stacked(self, rows: RowNumbers, stored: Batch | None = None) -> Batch:
-        stored = stored or self._shards.batch(rows, np.int64)
-        cells = stored.pop(images.COLUMN) if self._processor else []
-        arrays = self._viewer.of(rows, stored)
-        if self._processor and any(map(images.unpack_images, cells)):
-            arrays |= self._processor.batch_tensors(cells, arrays["input_ids"])
-        batch = {
+        batch = self._maker.make(rows, stored or self._shards.batch(rows, np.int64))
+        return {
             name: torch.from_numpy(values) if isinstance(values, np.ndarray) else values
-            for name, values in arrays.items()
+            for name, values in batch.items()
         }
-        if self._viewer.isolates_samples and not self._flattens:
-            batch["attention_mask"] = block_mask(batch["position_ids"], self._attention)
-        return batch
 
     def _finished(self, batch: Batch) -> Batch:
-        return as_one_row(batch) if self._flattens else batch
+        if not self._maker.needs_one_row:
+            return batch
+        flat: Batch = {name: values.reshape(1, -1) for name, values in batch.items()}
+        is_start = torch.cat([flat["position_ids"][0] == 0, torch.tensor([True])])
+        bounds = is_start.nonzero()[:, 0].to(torch.int32)
+        for side in "qk":
+            flat |= {f"cu_seq_lens_{side}": bounds, f"max_length_{side}": int(bounds.diff().max())}
+        return flat
 
 
 class _WholeBatches(ShardDataset):

@@ -14,6 +14,7 @@ from converters.sources.fields import (
     as_list,
     as_object,
     as_text,
+    fold,
     folded,
     is_absent,
     listed,
@@ -30,11 +31,13 @@ _TURN_LISTS = ("conversations", "messages", "conversation")
 _PAIRS = (
     ("instruction", "output"),
     ("prompt", "completion"),
+    ("instruction", "target"),
     ("content", "summary"),
     ("input", "target"),
 )
 # Beside anything else, `input` and `output` may be an Alpaca record with a misspelt instruction.
 _BARE_PAIR = {"input", "output", "id", "system", "history"}
+_HALF_OF_A_PAIR = {"input", "target", "content", "summary", "question", "answer", "response"}
 _MAYBE_ABSENT = {type(None), float}
 _HOW_TO_NAME = (
     "Name the fields with --field question=NAME --field answer=NAME, "
@@ -55,6 +58,7 @@ class RecordReader:
         self._named: dict[str, str] = {
             slot: name for slot, name in source.fields.items() if slot not in ("role", "content")
         }
+        self.slots_found: set[str] = set()  # so that a misspelt optional field is noticed
         self._forms: dict[tuple[str, ...], Form] = {}
 
     def check_header(self, names: list[str]) -> None:
@@ -71,6 +75,11 @@ class RecordReader:
         if is_complete and tuple(record) in self._forms and not self._named:
             return [record]  # these names are known to be folded already
         fields = self._renamed(folded(record))
+        if len(self.slots_found) < len(self._named):
+            own = set(map(fold, record))
+            self.slots_found |= {
+                s for s, name in self._named.items() if s in fields or fold(name) in own
+            }
         if "instances" not in fields or "instruction" not in fields or "output" in fields:
             return [fields]
         instances = as_list("instances", fields.pop("instances"))
@@ -127,7 +136,11 @@ class RecordReader:
         elif turn_list := next((name for name in _TURN_LISTS if name in names), None):
             return partial(self._from_turns, turn_list)
         for question, answer in pairs:
-            if question in names and answer in names:
+            leaves_instruction = "instruction" in names and question not in (
+                "instruction",
+                "question",
+            )
+            if question in names and answer in names and not leaves_instruction:
                 return partial(self._from_pair, question, answer)
         for needed, form in _OTHER_FORMS.items():
             if all(name in names for name in needed):
@@ -140,12 +153,14 @@ class RecordReader:
                     f"field '{answer if question in names else question}' is missing or null; "
                     f"found {listed(names)}. Add it. Or: {_HOW_TO_NAME}"
                 )
-        if "text" in names:
+        if "text" in names and _HALF_OF_A_PAIR.isdisjoint(names):
             return _document
         raise MalformedRecord(f"no known form has the fields {listed(names)}. {_HOW_TO_NAME}")
 
     def _from_turns(self, field: str, fields: Fields) -> Conversation:
-        return _framed(fields, self._turns.read(self._named.get(field, field), fields[field]))
+        turns = self._turns.read(self._named.get(field, field), fields[field])
+        has_history = "history" in fields and fold(self._named.get(field, field)) != "history"
+        return _framed(fields, self._history(fields) + turns if has_history else turns)
 
     def _from_pair(self, question_field: str, answer_field: str, fields: Fields) -> Conversation:
         question, answer = fields.get(question_field), fields.get(answer_field)
@@ -157,18 +172,17 @@ class RecordReader:
 
         question = as_text(self._named.get(question_field, question_field), question)
         answer = as_text(self._named.get(answer_field, answer_field), answer)
-        is_belle = question_field in ("instruction", "input")
+        own_name = fold(self._named.get(question_field, question_field))
+        is_belle = own_name in ("instruction", "input")
         turns = split_dialogue(question) if is_belle else None
         if turns:
             answer = answer.strip()
         else:
             turns = [Message("user", question)]
-        takes_input = question_field == "instruction" or "input" in self._named
+        takes_input = own_name == "instruction" or "input" in self._named
         context = as_text("input", fields.get("input"), "") if takes_input else ""
-        if context.strip():
-            last = turns[-1]
-            last.task = last.content, context
-            last.content = f"{last.content}\n{context}" if last.content else context
+        if context:
+            turns[-1].set_task(turns[-1].content, context)
         turns.append(Message("assistant", answer))
         return _framed(fields, self._history(fields) + turns if "history" in fields else turns)
 

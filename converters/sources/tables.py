@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ def _find_header(
 ) -> tuple[int, dict[str, Any], list[str]]:
     """The first line that, split at some separator, names fields that can be read."""
     widest: tuple[int, int, MalformedRecord] | None = None
+    most = 0  # cells in any earlier line
     for number, line in enumerate(top, 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             spaced = 0 < line.count(separator) == line.count(separator + " ")
@@ -64,7 +66,10 @@ def _find_header(
             names = [name for name in header if name.strip()]
             try:
                 check(names)
+                if number > 1 and len(names) <= most and _is_known_by_one_name(names, check):
+                    continue  # more likely a row of data in which some cell says "text"
             except MalformedRecord as fault:
+                most = max(most, len(names))
                 if widest is None or (widest[0] < 2 <= len(names)):
                     widest = len(names), number, fault
             else:
@@ -73,6 +78,14 @@ def _find_header(
                 return number, dialect, header
     _, number, why = widest or (0, 1, MalformedRecord("the file is empty"))
     raise file.error(number, f"found no header row that names known columns: {why}.")
+
+
+def _is_known_by_one_name(names: list[str], check: HeaderCheck) -> bool:
+    for name in names:
+        with suppress(MalformedRecord):
+            check([name])
+            return True
+    return False
 
 
 def _record(header: list[str], cells: list[str]) -> dict[str, str] | MalformedRecord:

@@ -24,6 +24,7 @@ _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
     "assistant": ("assistant", "gpt"),
     "tool": ("tool", "observation", "function", "function_response", "ipython"),
 }
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _CALL_ROLES = ("function_call", "tool_call")
 
 
@@ -31,7 +32,7 @@ class TurnReader:
     def __init__(self, source: Source, compat: bool) -> None:
         self._roles = {name: role for role, names in _ROLE_NAMES.items() for name in names}
         self._roles |= {fold(name): role for name, role in source.roles.items()}
-        if "*" in source.roles:  # every other speaker, whatever it is called
+        if source.roles.get("*") == "user":  # every other speaker, whatever it is called
             self._roles = {fold(name): role for name, role in source.roles.items()}
         named = {slot: fold(name) for slot, name in source.fields.items()}
         self._role_keys = [named["role"]] if "role" in named else ["from", "role"]
@@ -93,7 +94,9 @@ def _full_message(field: str, turn: dict[str, Any], role: Role, key: str, text: 
     if role == "assistant":
         calls_key = "tool_calls" if turn.get("tool_calls") else "function_call"
         message.tool_calls = _calls(f"{field}.{calls_key}", turn.get(calls_key))
-        message.reasoning = as_text(f"{field}.reasoning_content", turn.get("reasoning_content"), "")
+        keys = (key for key in _REASONING_KEYS if isinstance(turn.get(key), str) and turn[key])
+        reasoning_key = next(keys, _REASONING_KEYS[0])
+        message.reasoning = as_text(f"{field}.{reasoning_key}", turn.get(reasoning_key), "")
         message.trained = _is_trained(field, turn)
     if role == "tool":
         message.tool_call_id = str(turn["tool_call_id"]) if "tool_call_id" in turn else None
@@ -143,7 +146,10 @@ def _calls(field: str, value: Any) -> tuple[ToolCall, ...]:
     for entry in value if isinstance(value, list) else [value]:
         outer = as_object(field, entry)
         call = as_object(f"{field}.function", outer.get("function") or outer)
-        arguments = unpacked(f"{field}.arguments", call.get("arguments", call.get("parameters")))
+        key = next((key for key in ("arguments", "parameters", "args") if key in call), None)
+        if key is None and set(call) - {"name", "id", "type"}:
+            raise MalformedRecord(f"field '{field}' has {listed(call)}. Name them 'arguments'")
+        arguments = unpacked(f"{field}.{key}", call[key]) if key else None
         calls.append(
             ToolCall(
                 as_text(f"{field}.name", call.get("name")),

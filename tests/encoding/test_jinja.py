@@ -100,6 +100,40 @@ def test_a_record_that_the_template_cannot_take_has_a_reason(with_template):
     assert sum(label != -100 for label in result.samples[0][1]) == 6
 
 
+def turns(answer, prompt):
+    return (
+        "{% for m in messages %}{% if m.role == 'assistant' %}<|assistant|>" + answer + "{% else %}"
+        "<|{{ m.role }}|>{{ loop.previtem.tool_calls[0].function.name if m.role == 'tool' }}"
+        " {{ m.content }}{% endif %}{% endfor %}{% if add_generation_prompt %}<|assistant|>"
+        + prompt
+        + "{% endif %}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "prompt", "content", "expected"),
+    [
+        ("{{ m.content }}<|system|><eos>", "", "a", "a<|system|><eos>"),
+        ("{{ m.content }}<eos>", "<think>", "<think>r</think>a", "r</think>a<eos>"),
+        ("</think>{{ m.content }}<eos>", "<think>", "a", "</think>a<eos>"),
+        ("<think></think>{{ m.content }}<eos>", "<think>\n", "a", "</think>a<eos>"),
+    ],
+)
+def test_training_runs_from_the_generation_prompt_through_eos(
+    with_template, tiny_model, answer, prompt, content, expected
+):
+    [(_, labels)] = with_template(turns(answer, prompt), [chat("q", content)]).samples
+    assert trained(AutoTokenizer.from_pretrained(tiny_model), labels) == [expected]
+
+
+def test_a_result_may_repeat_the_name_of_its_call(with_template, tiny_model):
+    answer = "{{ m.thinking }}{{ m.content or m.tool_calls[0].function.name }}<eos>"
+    call = said("assistant", None, tool_calls=[CALL])
+    messages = [said("user", "q"), call, said("tool", "r"), said("assistant", "a", thinking="t")]
+    [(_, labels)] = with_template(turns(answer, ""), [{"messages": messages}]).samples
+    assert trained(AutoTokenizer.from_pretrained(tiny_model), labels) == ["f<eos>", "ta<eos>"]
+
+
 def test_the_date_comes_from_the_recipe(with_template, tiny_model):
     source = "{{ strftime_now('%d %b %Y') }}" + TOOLS_TEMPLATE
     [(ids, _)] = with_template(source, [chat("q", "a")], date="2031-02-03").samples

@@ -1,9 +1,6 @@
 """Run by test_ray.py, in a network namespace of its own: two nodes, of which one is lost."""
 
-import fcntl
 import os
-import socket
-import struct
 import subprocess
 import sys
 import time
@@ -13,13 +10,8 @@ from pathlib import Path
 import psutil
 from ray.cluster_utils import Cluster
 
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-
 
 def main(data, output, *options):
-    assert [name for _, name in socket.if_nameindex() if name.startswith("e")] == []
-    with socket.socket() as any_socket:
-        fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
     cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
     try:

@@ -4,7 +4,7 @@ import sys
 import tempfile
 
 from converters import convert
-from tests.support import ROOT, SAMPLE, tree
+from tests.support import LOOPBACK_ONLY, ROOT, SAMPLE, tree
 
 OFFLINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
@@ -14,11 +14,11 @@ def test_two_nodes_give_the_same_bytes_although_one_is_lost(tmp_path):
     data.write_bytes(SAMPLE.read_bytes() * 2500)
     convert(data, output=tmp_path / "local", tokenizer="demo", target="packed", shards=3)
     options = ["--tokenizer", "demo", "--target", "packed", "--shards", "3"]
-    isolated = ["unshare", "-n" if os.geteuid() == 0 else "-rn", sys.executable]
     with tempfile.TemporaryDirectory() as scratch:  # short enough for the names of Ray's sockets
         result = subprocess.run(
             [
-                *isolated,
+                *LOOPBACK_ONLY,
+                sys.executable,
                 "-m",
                 "tests.pipeline.ray_scenario",
                 data,

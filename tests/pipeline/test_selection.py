@@ -92,6 +92,16 @@ def test_mixing_repeats_no_row_before_its_source_is_used_up(converted, tmp_path,
     assert (manifest.counts.read, manifest.counts.dropped) == (100, {"not_drawn": 70 - shares[1]})
 
 
+def test_samples_are_compared_as_they_will_be_trained(converted):
+    records = [chat("问", "1"), chat("问", "1", "再问"), chat("问", "1!")]
+    assert answers(converted(records, dedup=True, replace=[{"pattern": "!"}])) == [1]
+    weighted = [chat("问", "1", "问", "2") for _ in range(2)]
+    weighted[0]["conversations"][1]["weight"] = 0
+    result = converted([*weighted, *numbered([3, 4, 5])], dedup=True, test=2, seed=1)
+    assert result.manifest.counts.kept == 5
+    assert (2 in answers(result, "test")) == (12 in answers(result, "test"))
+
+
 def test_filters_say_what_they_need(converted):
     records = [chat("问", "1"), chat("问", "2", "问\n题", "3")]
     assert (
@@ -111,6 +121,14 @@ def test_side_limits(converted):
     for truncate, prompt in (("right", question[:3]), ("left", question[-3:])):
         result = converted([chat("0123456789", "abcdefghij")], truncate=truncate, **limits)
         assert result.samples == [(prompt + answer[:4], [-100] * 3 + answer[:4])]
+    result = converted([chat("0123456789", "a"), chat("0", "a")], truncate="drop", **limits)
+    assert result.manifest.counts.dropped == {"too_long": 1}
+
+
+def test_split_packs_of_prompt_alone_are_warned_of(converted):
+    result = converted([chat("问" * 40, "答")], target="packed", seq_length=16, pack_split=True)
+    assert [any(row["loss_mask"]) for row in result.rows] == [False, False, True]
+    assert "at least 2 train rows" in result.manifest.warnings[0]
 
 
 @pytest.mark.parametrize("target", ["aligned", "aligned-qwen", "shifted"])

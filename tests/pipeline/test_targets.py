@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import yaml
 
+from converters import convert
 from converters.checks.parity import check_parity
 from converters.pipeline.packing import best_fit_decreasing
-from tests.support import DEMO, SMOLLM, chat
+from tests.support import DEMO, SAMPLE, SMOLLM, chat
 
 EOS, IGNORE = 2, -100
 BARE = {"user": "{text}", "answer": "{text}{eos}"}
@@ -174,9 +175,6 @@ def test_the_yaml_names_a_safe_pad_when_pad_is_eos(converted):
 
 
 def test_an_awkward_folder_name_stays_text_in_the_yaml(tmp_path):
-    from converters import convert
-    from tests.support import SAMPLE
-
     folder = tmp_path / '数据: {a}, "b" #c $pad\n'
     convert(SAMPLE, tokenizer="demo", output=folder, seq_length=64)
     config = yaml.safe_load((folder / "mindformers.yaml").read_text("utf-8"))

@@ -1,5 +1,10 @@
 """Both loaders against MindDataset's own shuffle and ranks."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from mindspore.dataset import MindDataset, config
@@ -8,7 +13,7 @@ from converters import MindshardError
 from converters.readers import ShardSampler
 from converters.readers.mindspore import make_dataset
 from converters.readers.pytorch import make_loader
-from tests.support import python, write_foreign
+from tests.support import LOOPBACK_ONLY, ROOT, SAMPLE, python, write_foreign
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +126,37 @@ def test_five_rows_two_ranks_two_workers(numbered, start):
 def test_what_cannot_be_followed_is_refused(rows, options, message):
     with pytest.raises(MindshardError, match=message):
         ShardSampler(rows, **options)
+
+
+@pytest.mark.parametrize("target", ["aligned", "shifted", "packed"])
+def test_views_are_the_same_in_both_frameworks(converted, target):
+    folder = converted(SAMPLE, target=target, seq_length=96).folder
+    job = {"shuffle": True, "seed": 1, "start_step": 1, "drop_last": False}
+    job |= {"view": "transformers", "pad_to_multiple_of": 4}
+    expected = [
+        {k: v.tolist() for k, v in batch.items()} for batch in make_loader(folder, 2, **job)
+    ]
+    stream = make_dataset(folder, 2, **job).create_dict_iterator(2, output_numpy=True)
+    for _ in range(2):
+        assert [{k: v.tolist() for k, v in batch.items()} for batch in stream] == expected
+
+
+def test_ranks_come_from_a_mindspore_process_group(numbered, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import mindspore, sys\n"
+        "from mindspore.communication import get_rank, init\n"
+        "from converters.readers.mindspore import make_dataset\n"
+        "mindspore.set_device('CPU'); init('mccl')\n"
+        "batches = make_dataset(sys.argv[1], 2, shuffle=True, seed=4)\n"
+        "rows = [n.ravel().tolist() for (n,) in batches.create_tuple_iterator(output_numpy=True)]\n"
+        "open(f'rank{get_rank()}', 'w').write(str(rows))\n"
+    )
+    binaries = Path(sys.executable).parent
+    msrun = [binaries / "msrun", "--worker_num=2", "--local_worker_num=2", "--join=True"]
+    env = os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{binaries}:{os.environ['PATH']}"}
+    command = [*LOOPBACK_ONLY, *msrun, "--master_addr=127.0.0.1", "job.py", numbered(11)]
+    subprocess.run(command, cwd=tmp_path, env=env, check=True, timeout=200)
+    for rank in (0, 1):
+        assert (tmp_path / f"rank{rank}").read_text() == str(
+            native(numbered(11), 2, 1, 4, rank, 2)[0]
+        )

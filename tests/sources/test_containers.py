@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 from backports import zstd
 
-from converters import MindshardError
+from converters import MindshardError, convert
 from converters.core import limits
 from converters.sources import text
 from converters.sources.containers import file_chunks
@@ -102,6 +102,8 @@ BAD_RECORDS = {
     '{"instruction": "a"}': "field 'output' is missing",
     '{"q": "a", "a": "b"}': "'q', 'a'.*--field question=NAME",
     '{"instrution": "a", "input": "b", "output": "c"}': "'instruction' is missing",
+    '{"input": "a", "target": null, "text": "a"}': "no known form",
+    '{"conversations": [{"from": "function_call", "value": {"name": "f", "x": 1}}]}': "'arguments'",
     '{"conversations": [{"from": "human"}]}': r"conversations\[0\].value",
     '"just text"': "Make it an object",
     '{"a": ' + "[" * 5000 + "]" * 5000 + "}": "nests deeper",
@@ -134,6 +136,7 @@ BROKEN_FILES = [
     ("nothing.json", b" [ ] ", "no records"),
     ("book.xlsx", b"PK\x03\x04....", "save it as CSV"),
     ("columns.csv", b"q;a\n1;2\n", "line 1: .*'q', 'a'.*--field"),
+    ("data.csv", b"q,a,kind\n1,2,math\n3,4,text\n5,6,code\n", "line 1: .*'q', 'a'.*--field"),
     ("twice.csv", b"prompt,completion,prompt\n1,2,3\n", "same name"),
     ("quote.csv", b'prompt,completion\na,b\n"c,d\ne,f\n', "line 3: broken quoting"),
 ]
@@ -177,8 +180,6 @@ def test_records_and_lines_survive_any_block_boundary(tmp_path, monkeypatch, see
 
 
 def test_folders_and_globs_go_in_name_order_and_skip_earlier_outputs(converted, tmp_path):
-    from converters import convert
-
     data = tmp_path / "da[t]a"
     (data / "sub").mkdir(parents=True)
     write_jsonl(data / "b.JSON", RECORDS[1:2])

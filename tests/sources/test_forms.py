@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from converters import MindshardError, convert
 from converters.core.conversation import Document, ToolCall
 from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.core.recipe import Source
@@ -35,6 +36,8 @@ def turns(record, **options):
         ({"instruction": None, "input": "q", "output": "a"}, PLAIN),
         ({"instruction": "q", "output": "a", "history": [["q0", "a0"]], "system": ""}, TWO_TURNS),
         ({"input": "q", "target": "a"}, PLAIN),
+        ({"instruction": "q", "input": "x", "target": "a"}, [("user", "q\nx"), PLAIN[1]]),
+        (chat("q", "a") | {"history": [["q0", "a0"]]}, TWO_TURNS),
         ({"prompt": "q", "completion": "a"}, PLAIN),
         ({"content": "q", "summary": "a"}, PLAIN),
         ({"instruction": "q", "output": "a", "text": "both again"}, PLAIN),
@@ -89,6 +92,28 @@ def test_named_fields_and_roles():
         samples({"text": "t"}, fields={"text": "body"})
 
 
+def test_naming_the_instruction_keeps_its_input():
+    record = {"instruction": "q", "input": "x", "response": "a"}
+    fields = {"question": "instruction", "answer": "response"}
+    assert turns(record, fields=fields) == [[("user", "q\nx"), PLAIN[1]]]
+
+
+def test_a_named_field_that_no_record_has_is_an_error(converted):
+    records = [{"question": "q", "answer": "a", "context": None}]
+    fields = {"question": "question", "answer": "answer", "input": "context"}
+    assert (
+        converted(records, fields=fields, filters=["chars(context) < 1"]).manifest.counts.kept == 1
+    )
+    with pytest.raises(MindshardError, match="no record has the field 'contxt'"):
+        converted(records, fields=fields | {"input": "contxt"})
+
+
+@pytest.mark.parametrize("key", ["reasoning_content", "reasoning", "thinking"])
+def test_reasoning_under_any_of_its_names(key):
+    [conversation] = samples({"messages": [{"role": "assistant", "content": "a", key: "why"}]})
+    assert conversation.messages[0].reasoning == "why"
+
+
 def test_three_spellings_of_tool_use_agree():
     tool, arguments = {"name": "f", "parameters": {}}, {"城市": "北京"}
     as_text = {"name": "f", "arguments": json.dumps(arguments)}
@@ -133,8 +158,6 @@ CORPORA = {
 
 
 def test_real_corpora_convert_whole(assets, tmp_path):
-    from converters import convert
-
     adgen = assets / "corpora/seq2seq/adgen_dev.json"
     inputs = [adgen, *(assets / "corpora" / name for name in CORPORA)]
     manifest = convert(

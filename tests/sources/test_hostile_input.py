@@ -1,6 +1,7 @@
 """Damaged input ends in rows or in a message, and input past a limit in a quick refusal."""
 
 import gzip
+import os
 import random
 import resource
 from contextlib import suppress
@@ -152,3 +153,12 @@ def test_a_record_cannot_drive_the_terminal(tmp_path):
     data = write_jsonl(tmp_path / "\x1b[2J.jsonl", [{"\x1b]0;x\x07": 1}])
     result = mindshard("convert", data, "--tokenizer", "demo", "--output", tmp_path / "out")
     assert result.returncode == 2 and "\x1b" not in result.stderr and "\\x1b[2J" in result.stderr
+
+
+def test_a_file_name_that_is_not_utf8(converted, tmp_path):
+    (tmp_path / "data").mkdir()
+    name = os.fsdecode("数据.jsonl".encode("gb18030"))
+    data = write_jsonl(tmp_path / "data" / name, [chat("q", "a"), chat("q")])
+    with pytest.raises(MindshardError, match="is not UTF-8"):
+        converted(data)
+    assert converted(data.parent).manifest.counts.kept == 1
