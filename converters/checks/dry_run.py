@@ -76,8 +76,7 @@ def dry_run(inputs: Any = None, recipe: Any = None, **settings: Any) -> DryRun:
         e.input.source_number: n for n, e in reversed(list(enumerate(excerpts))) if e.chunk.values
     }
     by_source = [
-        _samples(trial, n, excerpts[n].input.name, speller, recipe.seq_length)
-        for n in sorted(firsts.values())
+        _samples(trial, n, excerpts[n].input.name, speller, recipe) for n in sorted(firsts.values())
     ]
     in_turn = filter(None, chain.from_iterable(zip_longest(*by_source)))
     sampled = [
@@ -124,17 +123,17 @@ def _candidates(lengths: Lengths, chosen: int) -> list[int]:
 
 
 def _samples(
-    trial: Trial, excerpt: int, file: str, speller: Speller, seq_length: int
+    trial: Trial, excerpt: int, file: str, speller: Speller, recipe: Recipe
 ) -> Iterator[Sample]:
     table, encoded = trial.first_samples(excerpt, _SAMPLES_SHOWN)
-    examples = encoded.examples
+    examples, is_seq2seq = encoded.examples, load_target(recipe.target).layout == "seq2seq"
     for entry, start in zip(table, examples.starts[examples.lengths > 0], strict=True):
         length, prompt = int(entry["length"]), int(entry["prompt"])
-        shown = length if prompt else min(length, seq_length + 1)  # a document may be a book
+        shown = length if is_seq2seq else min(length, recipe.seq_length + 1)  # it may be a book
         own = slice(start, start + shown)
         ids, labels = examples.ids[own], examples.labels[own]
         stretches = [Stretch("sample", 0, ids, labels, is_first_predicted=False)]
-        if prompt:
+        if is_seq2seq:
             stretches = [
                 Stretch("input", 0, ids[:prompt], ids[:prompt] * 0 + IGNORE),
                 Stretch("labels", 0, ids[prompt:], labels[prompt:]),

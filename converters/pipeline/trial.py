@@ -17,6 +17,7 @@ from converters.encoding.tokenizer import Tokenizer
 from converters.pipeline import plan, spool
 from converters.pipeline.encode import encode_chunk
 from converters.pipeline.excerpts import Excerpt
+from converters.pipeline.identity import DIGEST
 from converters.pipeline.job import Job
 from converters.pipeline.layout import RowFormat
 from converters.pipeline.rows import arrange
@@ -54,7 +55,7 @@ class _Kept:
     """Of one excerpt."""
 
     table: NDArray[np.void]  # of spool.SAMPLE
-    digests: NDArray[np.bytes_]
+    digests: NDArray[np.void]
     rejects: list[spool.Reject]
 
 
@@ -142,7 +143,7 @@ class Trial:
         report, encoded, _ = encode_chunk(job, entry.source_number, entry.image_folder, chunk)
         table = np.frombuffer(report.samples, spool.SAMPLE).copy()
         table["record"] = records[table["record"]]
-        digests = np.frombuffer(report.digests or bytes(16 * len(table)), "S16")
+        digests = np.frombuffer(report.digests or bytes(DIGEST.itemsize * len(table)), DIGEST)
         rejects = [msgspec.structs.replace(r, record=numbers[r.record]) for r in report.rejects]
         return _Kept(table, digests, rejects), encoded
 

@@ -100,6 +100,18 @@ def test_of_a_long_document_one_row_is_shown(converted):
     assert (outcome.cut, outcome.rows) == (0, len(converted(documents, seq_length=32).rows))
 
 
+@pytest.mark.parametrize(
+    ("settings", "roles"),
+    [
+        ({"target": "seq2seq", "template": None}, ["input", "labels"]),
+        ({"target": "packed", "pack_split": True}, ["sample"]),
+    ],
+)
+def test_only_seq2seq_samples_have_two_sides(settings, roles):
+    sample = dry_run(SAMPLE, **DEMO_SETTINGS | settings).samples[0]
+    assert [part.role for part in sample.parts] == roles
+
+
 def test_every_source_of_a_recipe_is_shown():
     result = dry_run(recipe=ROOT / "examples/recipes/longllama.yaml")
     files = [sample.parts[0].file for sample in result.samples]
