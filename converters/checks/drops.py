@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.rejects import Rejected
 from converters.core.wording import REASONS
-from converters.pipeline.trial import Rejected
 
 _EXAMPLES = 3
 
@@ -23,10 +23,6 @@ class Drops(msgspec.Struct, frozen=True):
     @property
     def meaning(self) -> str:
         return REASONS.get(self.reason, self.reason)
-
-
-def place_of(entry: Rejected) -> str:
-    return f"{entry.file}, {f'line {entry.line}, ' if entry.line else ''}record {entry.record}"
 
 
 def grouped_drops(rejected: list[Rejected]) -> list[Drops]:

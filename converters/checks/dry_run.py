@@ -8,20 +8,20 @@ from typing import Any
 import msgspec
 
 from converters.checks.decoding import Part, decode
-from converters.checks.drops import Drops, grouped_drops, place_of
+from converters.checks.drops import Drops, grouped_drops
 from converters.checks.lengths import Lengths, distribution
 from converters.checks.spelling import Speller
 from converters.checks.stretches import Stretch
 from converters.core import limits
 from converters.core.errors import MindshardError
 from converters.core.recipe import Recipe
+from converters.core.rejects import MALFORMED, Rejected
 from converters.core.target import IGNORE, load_target
 from converters.encoding.model_files import find_model_files
-from converters.pipeline.encode import MALFORMED
 from converters.pipeline.excerpts import take_excerpts
 from converters.pipeline.job import prepare_job
 from converters.pipeline.request import build_request
-from converters.pipeline.trial import Outcome, Rejected, Trial
+from converters.pipeline.trial import Outcome, Trial
 
 _SAMPLES_SHOWN, _MOST_CANDIDATES = 3, 7
 
@@ -153,6 +153,5 @@ def _left_out(recipe: Recipe) -> Iterator[str]:
 def _error(recipe: Recipe, rejected: list[Rejected], keeps_nothing: bool) -> str | None:
     malformed = next((entry for entry in rejected if entry.reason == MALFORMED), None)
     if malformed and not recipe.skip_bad:
-        remedy = "To go on without such records: --skip-bad."
-        return f"{place_of(malformed)}: {malformed.detail}. {remedy}"
+        return malformed.refusal()
     return "No rows to write: every record would be dropped." if keeps_nothing else None

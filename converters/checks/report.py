@@ -6,7 +6,7 @@ from importlib.resources import files
 import jinja2
 import numpy as np
 
-from converters.checks.drops import Drops, place_of, read_drops
+from converters.checks.drops import Drops, read_drops
 from converters.checks.inspect import decode_rows, overview
 from converters.checks.lengths import Lengths, distribution
 from converters.checks.spelling import Speller
@@ -120,6 +120,5 @@ def _template() -> jinja2.Template:
             "style": folder.joinpath("report.css").read_text("utf-8"),
             "version": VERSION,
             "notes": NOTES,
-            "place_of": place_of,
         },
     )

@@ -41,20 +41,25 @@ _FOR_WRITING = ("output", "overwrite", "workers", "executor")
     help="A YAML recipe, or a manifest to replay. Other options override it.",
 )
 @click.option("--split", metavar="NAME", help="One of a dataset's splits, or a slice: train[:100].")
-@click.option("--config", metavar="NAME", help="Of a hub dataset.")
-@click.option("--revision", metavar="REV", help="Of a hub dataset.")
+@click.option("--config", metavar="NAME", help="The configuration of a hub dataset.")
+@click.option("--revision", metavar="REV", help="The branch, tag or commit of a hub dataset.")
 @click.option(
     "--validation",
     callback=options.count_or_ratio,
     metavar="N|RATIO",
-    help="Hold out this many samples, or this share.",
+    help="Hold out this many samples, or this share, as the validation split.",
 )
-@click.option("--test", callback=options.count_or_ratio, metavar="N|RATIO", help="Likewise.")
+@click.option(
+    "--test",
+    callback=options.count_or_ratio,
+    metavar="N|RATIO",
+    help="The same for the test split.",
+)
 @click.option(
     "--target-length",
     type=options.SEQ_LENGTH,
     metavar="T",
-    help="Of the labels, for seq2seq.  [default: S]",
+    help="The length of the labels, for seq2seq.  [default: S]",
 )
 @click.option(
     "--image-folder",

@@ -9,7 +9,7 @@ from converters.cli import options
 from converters.cli.command import FAULT_FOUND, Command, say, show, show_json
 
 if TYPE_CHECKING:
-    from converters.checks.doctor_findings import Diagnosis
+    from converters.checks.doctor.findings import Diagnosis
 
 
 @click.command("doctor", cls=Command)
@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 )
 @options.as_json
 def command(path: str, config: str, split: str, tokenizer: str | None, as_json: bool) -> None:
-    """Find what would stop a MindFormers job on these shards, or silently spoil its loss.
+    """Check a MindFormers YAML against these shards.
 
+    Finds what would stop the job, or silently spoil its loss.
     PATH is an output folder, a split's folder or a shard, from any converter. Run this in the
     job's working folder if the YAML has relative paths. Exits 1 on a fault, but not on a warning.
     """
-    from converters.checks.doctor import diagnose
+    from converters.checks.doctor.diagnosis import diagnose
 
     result = diagnose(path, config, split, tokenizer)
     if as_json:

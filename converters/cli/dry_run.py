@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import click
 
-from converters.checks.drops import place_of
 from converters.checks.dry_run import DryRun
 from converters.checks.lengths import Lengths
 from converters.cli.transcript import counted, heading, one_line, part_lines, warning_lines
@@ -33,7 +32,7 @@ def dry_run_lines(result: DryRun) -> Iterator[str]:
     yield heading(f"Dropped at --seq-length {result.seq_length}{':' if result.drops else ': none'}")
     for drops in result.drops:
         yield f"  {drops.records:,} {drops.reason}: {drops.meaning}"
-        yield from (f"    {one_line(f'{place_of(e)}: {e.detail}')}" for e in drops.examples)
+        yield from (f"    {one_line(f'{e.place}: {e.detail}')}" for e in drops.examples)
     yield from warning_lines(result.warnings)
 
 

@@ -11,7 +11,13 @@ from converters.cli.command import Command, say, show_json
 
 @click.command("export", cls=Command)
 @click.argument("path")
-@click.option("--output", required=True, type=Path, metavar="DIR|FILE.parquet", help="To create.")
+@click.option(
+    "--output",
+    required=True,
+    type=Path,
+    metavar="DIR|FILE.parquet",
+    help="The folder or file to create.",
+)
 @click.option(
     "--format",
     type=options.choice("datasets", "parquet"),
@@ -20,7 +26,7 @@ from converters.cli.command import Command, say, show_json
 @click.option(
     "--split",
     type=options.choice("train", "validation", "test"),
-    help="Only this one.  [default: all; train for a single file]",
+    help="Export only this split.  [default: all; train for a single file]",
 )
 @click.option(
     "--view",

@@ -12,12 +12,28 @@ from converters.cli.convert import convert_and_report
 @click.command("mock", cls=Command)
 @click.option("--output", required=True, metavar="DIR", help="The folder to create.")
 @click.option(
-    "--vocab-size", default=32000, type=click.IntRange(2), metavar="N", help="Ids lie below."
+    "--vocab-size", default=32000, type=click.IntRange(2), metavar="N", help="All ids lie below N."
 )
-@click.option("--seq-length", default=1024, type=options.SEQ_LENGTH, metavar="S", help="Of a row.")
-@click.option("--rows", default=1000, type=click.IntRange(1), metavar="N", help="To train on.")
-@click.option("--validation", default=100, type=click.IntRange(0), metavar="N", help="Rows.")
-@click.option("--test", default=100, type=click.IntRange(0), metavar="N", help="Rows.")
+@click.option(
+    "--seq-length",
+    default=1024,
+    type=options.SEQ_LENGTH,
+    metavar="S",
+    help="The model's seq_length.",
+)
+@click.option(
+    "--rows", default=1000, type=click.IntRange(1), metavar="N", help="Rows in the train split."
+)
+@click.option(
+    "--validation",
+    default=100,
+    type=click.IntRange(0),
+    metavar="N",
+    help="Rows in the validation split.",
+)
+@click.option(
+    "--test", default=100, type=click.IntRange(0), metavar="N", help="Rows in the test split."
+)
 @click.option(
     "--target",
     default="shifted",
@@ -26,7 +42,11 @@ from converters.cli.convert import convert_and_report
 )
 @click.option("--causal-mask", is_flag=True, help="Add a dense attention_mask to shifted rows.")
 @click.option(
-    "--seed", default=0, type=click.IntRange(0, 2**31 - 1), metavar="N", help="Of the ids."
+    "--seed",
+    default=0,
+    type=click.IntRange(0, 2**31 - 1),
+    metavar="N",
+    help="The seed of the random ids.",
 )
 @click.option("--shards", default=1, type=options.SHARDS, metavar="N", help="Files per split.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier set.")

@@ -52,13 +52,13 @@ _SHARED = [
     click.option(
         "--truncate",
         type=choice("right", "left", "turns", "drop"),
-        help="What a sample that is too long loses: its end, its start, its last whole "
-        "turns, or its place.  [default: right]",
+        help="For a sample that is too long: cut its end (right) or its start (left), keep its "
+        "first whole turns, or drop it.  [default: right]",
     ),
     click.option(
         "--train",
         type=choice("answers", "last", "everything"),
-        help="Which tokens get labels.  [default: answers]",
+        help="Train on all answers, only the last one, or every token.  [default: answers]",
     ),
     click.option(
         "--field",
@@ -100,13 +100,19 @@ _SHARED = [
         "--max-prompt-tokens",
         type=SEQ_LENGTH,
         metavar="N",
-        help="Cut what precedes the first trained token to this.",
+        help="Cut what precedes the first trained token to N tokens.",
     ),
-    click.option("--max-answer-tokens", type=SEQ_LENGTH, metavar="N", help="Cut the rest to this."),
+    click.option(
+        "--max-answer-tokens",
+        type=SEQ_LENGTH,
+        metavar="N",
+        help="Cut a sample to N tokens from its first trained one.",
+    ),
     click.option(
         "--padding",
         type=choice("right", "random"),
-        help="random splits it between both ends.  [default: right]",
+        help="Pad on the right, or split the padding between both ends at random.  "
+        "[default: right]",
     ),
     click.option(
         "--pack-split",
@@ -114,14 +120,23 @@ _SHARED = [
         default=None,
         help="Fill packs in order, and let a sample go on in the next.",
     ),
-    click.option("--max-packs", type=click.IntRange(1), metavar="N", help="Rows a split, at most."),
+    click.option(
+        "--max-packs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Write at most N packed rows in each split.",
+    ),
     click.option(
         "--executor",
         type=choice("local", "ray"),
         default="local",
         help="ray uses the running cluster; its nodes must share the output's folder.",
     ),
-    click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        help="The encoding of text files, such as gb18030 or utf-16.  [default: utf-8]",
+    ),
     click.option(
         "--skip-bad",
         is_flag=True,
@@ -132,7 +147,7 @@ _SHARED = [
         "--seed",
         type=click.IntRange(0, 2**31 - 1),
         metavar="N",
-        help="For every random choice, and for the printed YAML.  [default: 0]",
+        help="The seed for every random choice, and for the printed YAML.  [default: 0]",
     ),
     click.option(
         "--pack-slots",
@@ -145,14 +160,14 @@ _SHARED = [
             f"--{kind}-id",
             type=click.IntRange(0),
             metavar="ID",
-            help=f"Instead of the model's {kind.upper()} id.",
+            help=f"Use this instead of the model's {kind.upper()} id.",
         )
         for kind in ("bos", "eos", "pad")
     ),
     click.option(
         "--date",
         metavar="YYYY-MM-DD",
-        help="For templates that print today's date.  [default: 2024-07-26]",
+        help="The date for templates that print today's date.  [default: 2024-07-26]",
     ),
     click.option(
         "--encoder",
@@ -175,7 +190,7 @@ _SHARED = [
         "--workers",
         type=click.IntRange(1),
         metavar="N",
-        help="Processes. The output does not depend on it.  [default: usable cores]",
+        help="Worker processes. The output does not depend on it.  [default: usable cores]",
     ),
     click.option(
         "--overwrite", is_flag=True, help="Replace an earlier set, once the new is whole."

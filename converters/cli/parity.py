@@ -31,8 +31,15 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="N",
     help="Data-parallel ranks; 1 for MindFormers on one card.  [default: unsharded]",
 )
-@click.option("--epochs", type=click.IntRange(1), metavar="N", help="[default: 1]")
-@click.option("--batch-size", type=click.IntRange(1), metavar="N", help="Per rank.  [default: 1]")
+@click.option(
+    "--epochs", type=click.IntRange(1), metavar="N", help="Epochs to compare.  [default: 1]"
+)
+@click.option(
+    "--batch-size",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Rows in a batch, on each rank.  [default: 1]",
+)
 @click.option(
     "--rank-rule",
     type=options.choice("stride", "block"),
@@ -55,7 +62,7 @@ def command(
     as_json: bool,
     **job: Any,
 ) -> None:
-    """Prove that MindSpore's MindDataset and the PyTorch reader give the same values.
+    """Prove that MindSpore and PyTorch read the same values.
 
     PATH is an output folder, a split's folder or a shard. Exits 1 at the first difference.
     """

@@ -27,7 +27,7 @@ def command(
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Rewrite any MindRecord set under new names or in another number of shards.
+    """Rewrite any set under new names or another shard count.
 
     PATH is an output folder, a split's folder or a shard, even a renamed one or one without its
     .db. The rows keep their values and their order.

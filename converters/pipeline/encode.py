@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from converters.core.conversation import Sample, runs_on
 from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.core.images import pack_images
+from converters.core.rejects import MALFORMED
 from converters.core.target import IGNORE, load_target
 from converters.encoding.cutting import prompt_lengths
 from converters.encoding.encoder import Encoded
@@ -25,8 +26,6 @@ from converters.sources.filters import Filter
 from converters.sources.forms import RecordReader
 from converters.sources.images import ImageLoader, file_state
 from converters.sources.rewriting import Rewriter
-
-MALFORMED = "malformed"
 
 
 @dataclass

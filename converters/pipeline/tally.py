@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from converters.core.errors import MindshardError
 from converters.core.manifest import SPLITS, Counts, SourceCounts
 from converters.core.recipe import Recipe
+from converters.core.rejects import MALFORMED, Rejected
 from converters.core.wording import REASONS
 from converters.pipeline import spool
-from converters.pipeline.encode import MALFORMED
 from converters.pipeline.identity import DIGEST
 from converters.pipeline.inputs import Input
 
@@ -67,14 +67,12 @@ class Tally:
         self.unknown_tokens += report.unknown_tokens
 
     def _reject(self, file: int, record: int, line: int | None, reason: str, detail: str) -> None:
-        name = self._inputs[file].name
-        place = f"{name}, {f'line {line}, ' if line else ''}record {record}"
+        entry = Rejected(self._inputs[file].name, record, line, reason, detail)
         if reason == MALFORMED and not self._recipe.skip_bad:
-            raise MindshardError(f"{place}: {detail}. To go on without such records: --skip-bad.")
-        self._first_reject = self._first_reject or f"{place}: {detail}"
+            raise MindshardError(entry.refusal())
+        self._first_reject = self._first_reject or f"{entry.place}: {detail}"
         self._dropped[reason] += 1
         self._dropped_in_source[self._inputs[file].source_number] += 1
-        entry = {"file": name, "record": record, "line": line, "reason": reason, "detail": detail}
         self._rejects.write(msgspec.json.encode(entry) + b"\n")
 
     def samples(self) -> Samples:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from converters.core import limits
 from converters.core.manifest import SPLITS
 from converters.core.recipe import Recipe
+from converters.core.rejects import Rejected
 from converters.core.wording import REASONS
 from converters.encoding.encoder import Encoded, Encoder
 from converters.encoding.tokenizer import Tokenizer
@@ -24,16 +25,6 @@ from converters.pipeline.rows import arrange
 from converters.pipeline.selection import select
 from converters.pipeline.tally import Samples
 from converters.sources.chunks import Parsed
-
-
-class Rejected(msgspec.Struct, frozen=True):
-    """A line of the rejects file."""
-
-    file: str
-    record: int
-    line: int | None
-    reason: str
-    detail: str
 
 
 class Outcome(msgspec.Struct, frozen=True):

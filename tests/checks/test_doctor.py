@@ -9,7 +9,7 @@ import yaml
 from mindspore.mindrecord import FileWriter
 
 from converters import convert
-from converters.checks.doctor import diagnose
+from converters.checks.doctor.diagnosis import diagnose
 from converters.core.errors import MindshardError
 from tests.support import DEMO, DEMO_MODEL, SAMPLE, mindshard, python, write_foreign
 

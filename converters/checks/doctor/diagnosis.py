@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from converters.checks import doctor_files as files
-from converters.checks import doctor_rows as rows
-from converters.checks import doctor_settings as settings
-from converters.checks.doctor_config import Job, read_job
-from converters.checks.doctor_findings import Diagnosis, Finding
-from converters.checks.doctor_survey import Survey, can_survey, is_seq2seq
+from converters.checks.doctor import files, rows, settings
+from converters.checks.doctor.config import Job, read_job
+from converters.checks.doctor.findings import Diagnosis, Finding
+from converters.checks.doctor.survey import Survey, can_survey, is_seq2seq
 from converters.encoding.model_files import find_model_files
 from converters.encoding.tokenizer import Tokenizer, describe_tokenizer
 from converters.mindrecord.header import ShardError

@@ -2,8 +2,8 @@
 
 import os
 
-from converters.checks.doctor_config import Job
-from converters.checks.doctor_findings import Finding, Findings, warning, yaml_list
+from converters.checks.doctor.config import Job
+from converters.checks.doctor.findings import Finding, Findings, warning, yaml_list
 from converters.core.target import Content
 from converters.readers.shards import Shards
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from converters.checks.doctor_config import Job
-from converters.checks.doctor_findings import Finding, Findings, some_of, warning
-from converters.checks.doctor_survey import Survey
+from converters.checks.doctor.config import Job
+from converters.checks.doctor.findings import Finding, Findings, some_of, warning
+from converters.checks.doctor.survey import Survey
 from converters.readers.shards import Shards
 
 

@@ -1,0 +1,1 @@
+"""Holds a MindFormers YAML against the rows that it would train on."""
