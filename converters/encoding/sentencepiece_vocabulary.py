@@ -1,11 +1,16 @@
 """A SentencePiece `.model` file, encoded by SentencePiece itself."""
 
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from converters.encoding.vocabulary import AddedToken, Ids, Lengths, Vocabulary, metaspace_piece
+
+_JOINED = 6
+_PROBE = ["a", "a", " a  b ", " ", "", "\n中", "\u0338e\u0301\t", "<", ">"]
 
 
 class SentencePieceVocabulary(Vocabulary):
@@ -35,6 +40,40 @@ class SentencePieceVocabulary(Vocabulary):
         self._names = {added.id: text for text, added in self.added.items()}
 
     def encode(self, texts: list[str]) -> tuple[Ids, Lengths]:
+        joined = self._encode_joined(texts, self._separator) if self._separator else None
+        return joined or self._encode_apart(texts)
+
+    @cached_property
+    def _separator(self) -> str | None:
+        """A user-defined piece that parts texts without a trace, as in Baichuan2's vocabulary.
+
+        BPE never merges across such a piece. But a space put in front, or spaces that collapse,
+        would treat the edges of a joined text differently.
+        """
+        processor = self._processor
+        with suppress(RuntimeError):
+            processor.nbest_encode("a", nbest_size=2)
+            return None  # only a unigram model has this, and it may split the piece
+        own = (t for t, added in self.added.items() if processor.encode(t) == [added.id])
+        separator = next((text for text in own if not self.added[text].special), None)
+        joined = self._encode_joined(_PROBE, separator) if separator else None
+        is_same = joined and all(map(np.array_equal, joined, self._encode_apart(_PROBE)))
+        return separator if is_same else None
+
+    def _encode_joined(self, texts: list[str], separator: str) -> tuple[Ids, Lengths] | None:
+        """Saves the binding's cost for each text: a tenth of the time, for chat messages."""
+        groups = (texts[start : start + _JOINED] for start in range(0, len(texts), _JOINED))
+        strings = [separator.join(group) + separator for group in groups]
+        if sum(string.count(separator) for string in strings) != len(texts):
+            return None  # some text holds the separator itself
+        ids, _ = self._encode_apart(strings)
+        is_end = ids == self.added[separator].id
+        ends = np.flatnonzero(is_end)
+        if len(ends) != len(texts):
+            return None  # another piece took part of a separator
+        return ids[~is_end], np.diff(ends, prepend=-1) - 1
+
+    def _encode_apart(self, texts: list[str]) -> tuple[Ids, Lengths]:
         encoded = self._processor.encode(texts, return_type="numpy", num_threads=1) if texts else []
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         return np.frombuffer(b"".join(encoded), np.int32), lengths
