@@ -47,11 +47,8 @@ class Encoder:
         built = self._renderer.template
         self.warnings = built.warnings if built else []
         has_header = template.jinja or (template.family and template.family.answer_header)
-        if recipe.max_prompt_tokens and recipe.truncate == "right" and has_header:
-            self.warnings.append(
-                "A prompt that --max-prompt-tokens cuts loses the header before its answer. "
-                "--truncate left keeps that, and drop leaves the sample out."
-            )
+        cuts_prompts = recipe.max_prompt_tokens and recipe.truncate == "right"
+        self.may_cut_headers = bool(cuts_prompts and has_header)
         self.controls = tokenizer.special_ids() | (built.markers if built else set())
         forbidden = tokenizer.special_ids() if recipe.compat else self.controls
         # Text may well need the unknown token, unless it doubles as EOS as it does in GPT-2.

@@ -57,8 +57,10 @@ class SentencePieceVocabulary(Vocabulary):
         own = (t for t, added in self.added.items() if processor.encode(t) == [added.id])
         separator = next((text for text in own if not self.added[text].special), None)
         joined = self._encode_joined(_PROBE, separator) if separator else None
-        is_same = joined and all(map(np.array_equal, joined, self._encode_apart(_PROBE)))
-        return separator if is_same else None
+        ids, lengths = self._encode_apart(_PROBE)
+        if joined and np.array_equal(joined[0], ids) and np.array_equal(joined[1], lengths):
+            return separator
+        return None
 
     def _encode_joined(self, texts: list[str], separator: str) -> tuple[Ids, Lengths] | None:
         """Saves the binding's cost for each text: a tenth of the time, for chat messages."""

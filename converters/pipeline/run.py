@@ -114,6 +114,11 @@ class _Conversion:
         yield from self._warnings
         for encoder in self._encoders:
             yield from encoder.warnings
+        if counts.cut and any(encoder.may_cut_headers for encoder in self._encoders):
+            yield (
+                "A prompt that --max-prompt-tokens cuts loses the header before its answer. "
+                "--truncate left keeps that, and drop leaves the sample out."
+            )
         if tally.unknown_tokens:
             yield (
                 f"{tally.unknown_tokens / tally.tokens:.2%} of the tokens "

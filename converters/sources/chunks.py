@@ -30,7 +30,9 @@ class NotJson(MalformedRecord):
         elif "recursion" in cause:
             cause = "it nests deeper than the limit of 200 levels"
         column = f", column {place[3]}" if place else ""
-        super().__init__(f"not valid JSON ({cause}{column}). Repair the record")
+        self.at_its_line = f"not valid JSON ({cause}{column})"
+        further = f", in its line {self.lines_in + 1}" if self.lines_in else ""
+        super().__init__(f"not valid JSON ({cause}{further}{column}). Repair the record")
 
     def __reduce__(self) -> tuple[type[MalformedRecord], tuple[str]]:
         return MalformedRecord, (str(self),)

@@ -103,7 +103,7 @@ def _derailed(file: TextFile, line: int, text: bytes, done: int) -> MindshardErr
     if isinstance(fault, NotJson) and "EOF" not in str(fault):
         return file.error(
             line + fault.lines_in,
-            f"{fault}. A quote or bracket is out of place, so --skip-bad cannot pass it.",
+            f"{fault.at_its_line}. Repair the quote or bracket: --skip-bad cannot pass it.",
         )
     return file.error(
         line, "the JSON here is never closed. Is the file cut short, or a bracket missing above?"

@@ -125,6 +125,11 @@ def test_side_limits(converted):
     assert result.manifest.counts.dropped == {"too_long": 1}
 
 
+def test_a_cut_that_takes_the_answers_header_is_warned_of(converted):
+    assert converted([chat("问", "答")], max_prompt_tokens=5).manifest.warnings == []
+    assert "header" in converted([chat("问" * 9, "答")], max_prompt_tokens=5).manifest.warnings[0]
+
+
 def test_split_packs_of_prompt_alone_are_warned_of(converted):
     result = converted([chat("问" * 40, "答")], target="packed", seq_length=16, pack_split=True)
     assert [any(row["loss_mask"]) for row in result.rows] == [False, False, True]
