@@ -103,7 +103,6 @@ def test_no_alarm_on_our_outputs(converted, target, settings):
         {"target": "packed", "pack_split": True},
         {"validation": 4},
     ],
-    ids=str,
 )
 def test_no_alarm_on_our_rarer_outputs(converted, settings):
     result = converted(SAMPLE, seq_length=64, **settings)
@@ -178,7 +177,6 @@ def test_no_alarm_on_flat_sets_that_share_a_folder(tmp_path, name, parts):
             {"packing-order"},
         ),
     ],
-    ids=str,
 )
 def test_faults_in_the_yaml(ours, target, name, changes, expected):
     assert codes(ours(target, name, changes)) == expected
@@ -194,7 +192,6 @@ def test_faults_in_the_yaml(ours, target, name, changes, expected):
         ("shifted", {DATASET + "construct_args_key": None}, "implicit-arguments"),
         ("shifted", {"parallel_config.data_parallel": 4}, "dataset-strategy"),
     ],
-    ids=str,
 )
 def test_warnings(ours, target, changes, expected):
     result = ours(target, GRAPH, changes)

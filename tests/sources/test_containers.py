@@ -142,7 +142,9 @@ BROKEN_FILES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "content", "message"), BROKEN_FILES, ids=lambda v: str(v)[:14])
+@pytest.mark.parametrize(
+    ("name", "content", "message"), BROKEN_FILES, ids=[name for name, _, _ in BROKEN_FILES]
+)
 def test_broken_files_stop_even_with_skip_bad(converted, tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(MindshardError, match=message):
