@@ -54,7 +54,10 @@ class ShardDataModule(LightningDataModule):  # type: ignore[misc]
         self._path, self._data, self._shuffle = path, data, shuffle
         self._converts = data is not None or "recipe" in settings
         if settings and not self._converts:
-            raise MindshardError(f"{', '.join(settings)}: these need `data` to convert.")
+            raise MindshardError(
+                f"{', '.join(settings)}: these need `data` to convert. "
+                "Options of the loader go into `loader_options`."
+            )
         self._settings: dict[str, Any] = {"overwrite": True, "seed": seed or None} | settings
         self._maps: list[tuple[Callable[[Record], Record], set[Any]]] = []
         self._loader_options: dict[str, Any] = {

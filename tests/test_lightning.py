@@ -3,6 +3,7 @@ import json
 import datasets
 import lightning
 import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
 from mindspore.dataset import MindDataset, config
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -102,3 +103,32 @@ def test_two_processes_get_mindspores_ranks(tmp_path):
     for rank in (0, 1):
         seen = json.loads((tmp_path / f"rank{rank}.json").read_text())
         assert seen == native(tmp_path / "out", rank, 2, 5)
+
+
+class Counter(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+    def training_step(self, batch):
+        self.seen.append(batch["input_ids"].tolist())
+        return self.weight.sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def test_resuming_from_any_step_gives_the_remaining_batches(converted, tmp_path):
+    folder = converted(SAMPLE, limit=14, seq_length=64).folder
+    expected = native(folder, 0, 1, 2)
+
+    def fit(checkpoint=None, **options):
+        model, module = Counter(), ShardDataModule(folder, batch_size=4, seed=2)
+        trainer = lightning.Trainer(max_epochs=2, accelerator="cpu", **QUIET | options)
+        trainer.fit(model, datamodule=module, ckpt_path=checkpoint)
+        return model.seen
+
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+    assert fit(callbacks=[saver], enable_checkpointing=True) == expected
+    for step in range(1, 6):
+        assert fit(tmp_path / f"step={step}.ckpt") == expected[step:]

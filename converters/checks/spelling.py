@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from converters.core.errors import MindshardError
+from converters.core.extras import MissingExtra
 from converters.core.family import Family
 from converters.core.manifest import TOKENIZER, Output
 from converters.encoding import number_vocabulary
@@ -47,7 +48,8 @@ def find_speller(output: Output | None, name: str | None) -> Speller:
     try:
         return Speller(_load_copy(output), controls)
     except MindshardError as error:
-        return Speller(None, controls, f"{error} Ids are shown. For text, add --tokenizer.")
+        remedy = "" if isinstance(error, MissingExtra) else " For text, add --tokenizer."
+        return Speller(None, controls, f"Only ids are shown. {error}{remedy}")
 
 
 def _load(name: str, families: tuple[Family, ...] = ()) -> Tokenizer:

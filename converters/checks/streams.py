@@ -58,9 +58,21 @@ def rows(framework: Framework, shards: Shards) -> Iterator[Arrays]:
 
 def epochs(framework: Framework, shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:
     """The batches of each of `order.places()`. Use one up before taking the next."""
+    if order.batch_size > 1 and not shards.output and len(shards):
+        _refuse_uneven_rows(shards)
     if framework == "torch":
         return _torch_epochs(shards, order)
     return _mindspore_epochs(shards, order)
+
+
+def _refuse_uneven_rows(shards: Shards) -> None:
+    shapes = (tuple(map(np.shape, row.values())) for row in shards)
+    first = next(shapes)
+    if any(other != first for other in shapes):
+        raise MindshardError(
+            f"{shards.paths[0]}: its rows differ in length, so no framework can batch them. "
+            "Use --batch-size 1."
+        )
 
 
 def _torch_epochs(shards: Shards, order: Order) -> Iterator[Iterator[Arrays]]:

@@ -20,7 +20,7 @@ from converters.mindrecord.audit import ScannedShard, check_rows
 from converters.mindrecord.header import Header, ShardError
 from converters.mindrecord.index import REBUILD_HINT, index_path
 from converters.mindrecord.reader import checked_header, listed_members
-from converters.readers.locate import PathName
+from converters.readers.locate import PathName, refuse_unrelated_file
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -42,6 +42,7 @@ class Verification(msgspec.Struct):
 def verify(path: PathName, rebuild_index: bool = False) -> Verification:
     """Check all splits of the set at `path`, or every set that lies directly in that folder."""
     path = Path(os.path.abspath(Path(path).expanduser()))
+    refuse_unrelated_file(path)
     verifier = _Verifier(rebuild_index)
     manifests, covered = expected_manifests(path), set[Path]()
     for manifest in manifests:

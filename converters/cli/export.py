@@ -32,17 +32,24 @@ from converters.cli.command import Command, say, show_json
     "--view",
     default="stored",
     type=options.choice("stored", "transformers"),
-    help="transformers undoes the label shift and adds the attention mask.",
+    help="transformers undoes the label shift and adds the attention mask, or for packed rows "
+    "the position ids.",
 )
 @options.as_json
 def command(
     path: str, output: Path, format: Any, split: str | None, view: Any, as_json: bool
 ) -> None:
     """Write any set of shards as a `datasets` folder or as Parquet."""
+    from converters.readers import open_shards
     from converters.readers.export import export
 
     format = format or ("parquet" if output.suffix == ".parquet" else "datasets")
     rows = export(path, output, format, split, view)
     say(f"Wrote {', '.join(f'{n:,} {name} rows' for name, n in rows.items())} to {output}.")
+    if view == "transformers" and open_shards(path, next(iter(rows))).layout == "packed":
+        say(
+            "Warning: packed rows carry position_ids but no mask. They keep samples apart only "
+            "with use_cache=False and no attention_mask; make_loader adds the mask itself."
+        )
     if as_json:
         show_json(rows)

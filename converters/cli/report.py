@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from converters.cli import options
-from converters.cli.command import Command, say
+from converters.cli.command import Command, say, show_json
 from converters.core.errors import MindshardError
 
 
@@ -20,7 +20,8 @@ from converters.core.errors import MindshardError
 )
 @options.split
 @options.decoding_tokenizer
-def command(path: str, output: Path, split: str, tokenizer: str | None) -> None:
+@options.as_json
+def command(path: str, output: Path, split: str, tokenizer: str | None, as_json: bool) -> None:
     """Write an HTML page of lengths, mix, drops and masks.
 
     PATH is an output folder, a split's folder or a shard, from any MindRecord writer.
@@ -44,4 +45,13 @@ def command(path: str, output: Path, split: str, tokenizer: str | None) -> None:
     output.write_text(page.lstrip(), "utf-8")
     if speller.warning:
         say(f"Warning: {speller.warning}")
+    home = (
+        shards.output.folder
+        if shards.output and shards.output.path.name == "manifest.json"
+        else None
+    )
+    if home and output.resolve().is_relative_to(home.resolve()):
+        say("Warning: the page lies inside the set, where `verify` counts it as a stray file.")
     say(f"Wrote {output}")
+    if as_json:
+        show_json({"output": str(output), "split": shards.split, "rows": len(shards)})

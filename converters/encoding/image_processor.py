@@ -45,6 +45,10 @@ class ImageProcessor:
             if (self._folder / name).is_file():
                 found = json.loads((self._folder / name).read_bytes())
                 settings |= found.get("image_processor", found)
+        if not settings:
+            raise MindshardError(
+                f"{self._folder}: the processor's files are missing. Copy it again."
+            )
         kind = str(settings.get("image_processor_type")).removesuffix("Fast").removesuffix("Pil")
         if kind not in _PROCESSORS:
             raise MindshardError(

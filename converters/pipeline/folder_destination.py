@@ -83,10 +83,16 @@ class FolderDestination(Destination):
     def check(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
             raise MindshardError(f"{self.folder} is a file. --output names a folder.")
+        if self.folder.name in SPLITS and is_manifest(self.folder.parent / MANIFEST):
+            raise MindshardError(
+                f"{self.folder} would be a split of the set in {self.folder.parent}. "
+                "To replace that set, name that folder. Otherwise choose one outside it."
+            )
         if self.folder.exists() and any(self.folder.iterdir()):
             self.refuse_unless_replacing(self.folder)
             for name in self._foreign():
-                if name == MANIFEST or (name.split("/")[0] in SPLITS and looks_like_shard(name)):
+                is_in_a_split = name.split("/")[0] in SPLITS or self.folder.name in SPLITS
+                if name == MANIFEST or (is_in_a_split and looks_like_shard(name)):
                     raise self._in_the_way(name)
 
     def _foreign(self) -> list[str]:

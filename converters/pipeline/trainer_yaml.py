@@ -9,6 +9,8 @@ from converters.core.manifest import Manifest
 from converters.core.target import load_target
 from converters.mindrecord.discovery import looks_like_shard
 
+_IMAGES_NOTE = "# This loads only the text. For pixel tensors, use mindshard's make_dataset.\n"
+
 
 def trainer_yamls(manifest: Manifest, folder: Path) -> dict[str, str]:
     """By file name, for the set as it lies in `folder`."""
@@ -28,10 +30,11 @@ def trainer_yamls(manifest: Manifest, folder: Path) -> dict[str, str]:
         "seed": manifest.recipe.seed,
     }
     trainers = load_target(manifest.recipe.target).trainers
+    note = _IMAGES_NOTE if "images" in manifest.conventions.columns.values() else ""
     # Only the PyNative trainer's YAML lists `$files`, and it skips any that end otherwise.
     suits_all = all(name.endswith(".mindrecord") for name in names)
     return {
-        name: Template(text).substitute(values)
+        name: note + Template(text).substitute(values)
         for name, text in trainers.items()
         if suits_all or "$files" not in text
     }

@@ -36,6 +36,8 @@ class BatchMaker:
         """With `fixed_columns`, a batch without images gets zeros for them."""
         cells = stored.pop(images.COLUMN) if self.processor else []
         batch = self._viewer.of(rows, stored)
+        if images.COLUMN in stored:
+            batch[images.COLUMN] = stored[images.COLUMN]
         if self.processor and (fixed_columns or any(map(images.unpack_images, cells))):
             batch |= self.processor.batch_tensors(cells, batch["input_ids"])
         if self._viewer.isolates_samples and not self.needs_one_row:

@@ -1,5 +1,6 @@
 """Any set of shards as Parquet, or as a folder that `datasets.load_from_disk` opens."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,8 +32,15 @@ def export(
     is_file = format == "parquet" and output.suffix == ".parquet"
     first = open_shards(path, split or "train")
     sets = {first.split: first}
-    if first.output and not (split or is_file) and first.output.folder == Path(path).absolute():
-        sets = {name: open_shards(path, name) for name in first.output.manifest.splits}
+    if first.output and first.split == "train" and not (split or is_file):
+        named, own_folder = (
+            Path(os.path.abspath(os.path.expanduser(path))),
+            first.output.folder / "train",
+        )
+        if not named.is_relative_to(own_folder):
+            sets = {
+                name: open_shards(first.output.path, name) for name in first.output.manifest.splits
+            }
 
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:

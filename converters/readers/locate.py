@@ -6,8 +6,9 @@ from pathlib import Path
 
 from converters.core.errors import MindshardError
 from converters.core.manifest import MANIFEST, SPLITS, Output, is_manifest, read_output
-from converters.mindrecord.discovery import shards_in
-from converters.mindrecord.header import read_header
+from converters.mindrecord.discovery import looks_like_shard, shards_in
+from converters.mindrecord.header import ShardError, read_header
+from converters.mindrecord.index import index_path
 from converters.mindrecord.reader import members_of
 
 PathName = str | os.PathLike[str]
@@ -32,11 +33,13 @@ def locate(path: PathName, split: str = "train") -> Located:
     for name, entry in splits.items():
         paths = [output.folder / shard for shard in entry.shards]
         if whole in paths or (whole == paths[0].parent != output.folder):
+            if split not in ("train", name) and whole.name + f".{MANIFEST}" == manifest.name:
+                continue  # the one shard of a flat set bears the name of the whole set
             if split not in ("train", name):
                 raise MindshardError(f"{path} belongs to the split {name!r}, not {split!r}.")
             return _described(output, name)
-    if path.is_file() and whole != manifest:  # a stranger among ours
-        return Located(members_of(path), None, split)
+    if path.is_file() and manifest.name not in (whole.name, f"{whole.name}.{MANIFEST}"):
+        return Located(_foreign_paths(path, split), None, split)  # a stranger among ours
     if split not in splits:
         raise MindshardError(f"{path} has no split {split!r}. It has: {', '.join(splits)}.")
     return _described(output, split)
@@ -90,11 +93,26 @@ def manifest_places(path: Path) -> list[Path]:
     return candidates
 
 
+def refuse_unrelated_file(path: Path) -> None:
+    """For checks that report a damaged shard as a finding: this was never a shard."""
+    is_named_so = looks_like_shard(path.name) or path.name.endswith(MANIFEST)
+    if path.is_file() and not is_named_so and not index_path(path).exists():
+        try:
+            read_header(path)
+        except ShardError as error:
+            if not path.with_name(f"{path.name}.{MANIFEST}").exists():
+                raise MindshardError(f"{error} Name an output folder or a shard.") from error
+
+
 def _foreign_paths(path: Path, split: str) -> list[Path]:
     if path.is_file():
+        if split not in ("train", path.absolute().parent.name):
+            raise MindshardError(f"{path} has no manifest, and so no split {split!r}.")
         return members_of(path)
     if not path.is_dir():
-        raise MindshardError(f"{path}: no such file or folder.")
+        numbered = (f"{path}{'0' * digits}" for digits in range(1, 5))
+        hint = next((f" Did you mean {name}?" for name in numbered if os.path.isfile(name)), "")
+        raise MindshardError(f"{path}: no such file or folder.{hint}")
     if (path / split).is_dir():
         path = path / split
     elif split not in ("train", path.name):

@@ -110,6 +110,8 @@ def make_dataset(
         start_step=start_step,
         rank_rule=rank_rule,
     )
+    if drop_last:
+        sampler.warn_if_no_whole_batch()
     parts = []
     for number in range(epoch, epoch + epochs):
         sampler.set_epoch(number)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.target import IGNORE
 from converters.encoding.image_processor import IMAGE_TENSORS, stacked
 from converters.mindrecord.reader import RaggedRows, RowNumbers
 from converters.readers.batches import Attention, BatchMaker
@@ -17,6 +19,7 @@ from converters.readers.views import Batch, View
 
 with needs_extra("torch", "The PyTorch reader"):
     import torch
+    from torch.nn.utils.rnn import pad_sequence
     from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_collate
 
 __all__ = ["ShardDataset", "make_loader"]
@@ -43,6 +46,10 @@ class ShardDataset(Dataset[Batch]):
         decode_images: bool = True,
     ) -> None:
         self._shards = path if isinstance(path, Shards) else open_shards(path, split)
+        if split not in ("train", self._shards.split):
+            raise MindshardError(
+                f"These shards are the split {self._shards.split!r}, not {split!r}."
+            )
         self._maker = BatchMaker(
             self._shards, view, attn_implementation, trim, pad_to_multiple_of, decode_images
         )
@@ -66,12 +73,20 @@ class ShardDataset(Dataset[Batch]):
     def collate(self, rows: list[Batch]) -> Batch:
         """For `Trainer(data_collator=...)`, with images or with packs under FlashAttention."""
         shared = [name for name in rows[0] if name not in IMAGE_TENSORS]
-        batch = default_collate([{name: row[name] for name in shared} for row in rows])
+        batch = {name: self._collated(name, [row[name] for row in rows]) for name in shared}
         if example := next((row for row in rows if "pixel_values" in row), None):
             names = [name for name in example if name in IMAGE_TENSORS]
             shown = [{n: np.asarray(row.get(n, example[n] * 0)) for n in names} for row in rows]
             batch |= {name: torch.from_numpy(values) for name, values in stacked(shown).items()}
         return self._finished(batch)
+
+    def _collated(self, name: str, values: list[Any]) -> Any:
+        """Rows that were trimmed one by one differ in length."""
+        if not (isinstance(values[0], torch.Tensor) and values[0].ndim == 1):
+            return default_collate(values)
+        output, labels = self._shards.output, ("labels", self._shards.names.get("labels"))
+        pad = output.manifest.special_ids.pad if output and name == "input_ids" else 0
+        return pad_sequence(values, True, IGNORE if name in labels else pad)
 
     def _stacked(self, rows: RowNumbers, stored: Batch | None = None) -> Batch:
         batch = self._maker.make(rows, stored or self._shards.batch(rows, np.int64))
@@ -112,6 +127,14 @@ class _Sampler(ShardSampler, DistributedSampler[int]):
 
 class _Loader(DataLoader[Batch]):
     sampler: ShardSampler
+    _is_restored = False
+
+    def __len__(self) -> int:
+        """After `load_state_dict`, still a whole epoch: Lightning asks once for all epochs."""
+        if not self._is_restored:
+            return super().__len__()
+        whole, rest = divmod(self.sampler.rows_per_rank, self.sampler.batch_size)
+        return whole + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         sampler = self.sampler
@@ -121,7 +144,7 @@ class _Loader(DataLoader[Batch]):
         sampler.delivered = position = sampler.start
         batches: Iterator[Batch]
         if isinstance(self.dataset, _WholeBatches) and not (self.num_workers or self.pin_memory):
-            rows = sampler.indices()[: len(self) * sampler.batch_size]
+            rows = sampler.indices()[: super().__len__() * sampler.batch_size]
             batches = self.dataset.batches(rows, sampler.batch_size)
         else:
             batches = super().__iter__()
@@ -137,6 +160,7 @@ class _Loader(DataLoader[Batch]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.sampler.load_state_dict(state)
+        self._is_restored = True
 
 
 def make_loader(
@@ -185,6 +209,8 @@ def make_loader(
         start_step=start_step,
         rank_rule=rank_rule,
     )
+    if drop_last:
+        sampler.warn_if_no_whole_batch()
     return _Loader(
         dataset,
         batch_size,

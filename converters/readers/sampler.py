@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sized
 from typing import Any, Literal
 
@@ -72,6 +73,14 @@ class ShardSampler:
     def rows_per_rank(self) -> int:
         """Equal for all ranks: where rows run out, the order wraps round to its start."""
         return -(-self.rows // (self.world_size or 1))
+
+    def warn_if_no_whole_batch(self) -> None:
+        if self.rows_per_rank < self.batch_size:
+            warnings.warn(
+                f"{self.rows_per_rank} rows a rank do not fill one batch of {self.batch_size}, so "
+                "there are no batches. Lower batch_size, or pass drop_last=False.",
+                stacklevel=3,
+            )
 
     def set_epoch(self, epoch: int) -> None:
         """Epochs count from 0. A start step applies only to the epoch that it was given for."""

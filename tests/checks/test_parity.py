@@ -54,3 +54,12 @@ def test_a_digest_travels_between_frameworks(converted, tmp_path):
     assert result.returncode == 1 and "row 4" in result.stderr
     result = mindshard("parity", folder, "--check-digest", digest, "--framework", "mindspore")
     assert result.returncode == 2 and "needs torch" in result.stderr
+
+
+def test_what_cannot_be_checked_is_bad_input_not_a_fault(tmp_path):
+    uneven = write_foreign(tmp_path / "x.mindrecord", [{"a": [1]}, {"a": [1, 2]}])
+    result = mindshard("parity", uneven, "--batch-size", 2)
+    assert result.returncode == 2 and "--batch-size 1" in result.stderr
+    for command in (["parity"], ["verify"], ["doctor", "--config", SAMPLE]):
+        result = mindshard(*command, SAMPLE)
+        assert result.returncode == 2 and "not a MindRecord file" in result.stderr

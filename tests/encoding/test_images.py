@@ -16,10 +16,11 @@ from transformers import (
 )
 
 from converters import MindshardError, convert
+from converters.checks.doctor.diagnosis import diagnose
 from converters.readers import open_shards
 from converters.readers.mindspore import make_dataset
 from converters.readers.pytorch import ShardDataset, make_loader
-from tests.support import chat
+from tests.support import chat, mindshard
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -74,6 +75,14 @@ def test_ids_pixels_and_masks_equal_the_processors(model, tmp_path):
     stop = processor.tokenizer.eos_token
     assert {processor.decode(row[row != -100]).strip() for row in labels} == {f"a{stop}"}
     assert "pixel_values" not in last
+
+    [stored] = make_loader(folder, 3, view="transformers", decode_images=False)
+    assert stored["images"] == [row["images"] for row in open_shards(folder)]
+    findings = diagnose(folder, folder / "mindformers.yaml").findings
+    assert [(finding.code, finding.severity) for finding in findings] == [
+        ("images-unused", "warning")
+    ]
+    assert "2 images" in mindshard("inspect", folder).stdout
 
     [ours] = make_loader(folder, 3)
     [theirs] = make_dataset(folder, 3).create_dict_iterator(1, output_numpy=True)

@@ -14,7 +14,11 @@ def test_a_datasets_folder_and_parquet_hold_the_same_rows(converted, tmp_path):
     assert mindshard("export", result.folder, "--output", tmp_path / "d").returncode == 0
     saved = datasets.load_from_disk(tmp_path / "d")
     assert (saved["train"].to_list(), len(saved["validation"])) == (result.rows, 4)
-    export(str(result.folder), tmp_path / "p", "parquet", None, "stored")
+    roundabout = f"{result.folder}/../{result.folder.name}"
+    assert export(roundabout, tmp_path / "p", "parquet", None, "stored") == {
+        "train": 20,
+        "validation": 4,
+    }
     assert pyarrow.parquet.read_table(tmp_path / "p/train.parquet").to_pylist() == result.rows
     export(str(result.folder), tmp_path / "t", "datasets", "train", "transformers")
     unshifted = [[-100, *row["labels"]] for row in result.rows]

@@ -41,6 +41,7 @@ def numbers(batches):
     return [np.asarray(batch["n"]).ravel().tolist() for batch in batches]
 
 
+@pytest.mark.filterwarnings("ignore:.*do not fill one batch")
 @pytest.mark.parametrize("rule", ["stride", "block"])
 @pytest.mark.parametrize(
     ("rows", "world_size", "seed", "shuffle", "drop"),

@@ -9,7 +9,7 @@ from converters.checks.doctor.survey import Survey, can_survey, is_seq2seq
 from converters.encoding.model_files import find_model_files
 from converters.encoding.tokenizer import Tokenizer, describe_tokenizer
 from converters.mindrecord.header import ShardError
-from converters.readers.locate import Located, PathName, locate
+from converters.readers.locate import Located, PathName, locate, refuse_unrelated_file
 from converters.readers.shards import Shards
 
 
@@ -18,6 +18,7 @@ def diagnose(
 ) -> Diagnosis:
     """Faults come first. `tokenizer` tells the vocabulary's size where nothing else does."""
     config = Path(config).expanduser()
+    refuse_unrelated_file(Path(path).expanduser())
     job = read_job(config, split)
     sizes = _tokenizer_size(tokenizer)
     result, located = Diagnosis(job.trainer), None

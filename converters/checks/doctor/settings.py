@@ -76,6 +76,11 @@ def check_columns(job: Job, shards: Shards) -> Findings:
             "releases by position, and only one of the two is right."
         )
         yield warning("implicit-arguments", problem, fix)
+    if "images" in shards.names:
+        problem = (
+            "The rows hold encoded images, which MindFormers' loaders do not make into tensors."
+        )
+        yield warning("images-unused", problem, "Load the set with make_dataset, which does.")
     yield from _check_types(job, shards)
 
 
