@@ -1,6 +1,6 @@
 """Measures mindshard against its rivals, as whole processes in one run, and prints the ratios.
 
-    python tools/benchmark.py --assets FOLDER [--only convert,read,...] [--repeats 3]
+    python tools/benchmark.py --assets FOLDER [--only read,qwen,...] [--repeats 3]
 
 FOLDER holds `corpora/` (real sentences), `tokenizers/baichuan2` and `tokenizers/qwen2.5`.
 Sides take turns, and the median of each is used. Run nothing else meanwhile.
@@ -169,12 +169,19 @@ def scaling(bench: Bench) -> None:
     report("Packing 3.5 million / 35 encode calls", runs["plan"].reported, 35 * encoding)
 
 
+def ordering(bench: Bench) -> None:
+    runs = bench.race(ours=side("order", 10**7), plain=side("numpy_order", 10**7))
+    ours, plain = runs["ours"].reported, runs["plain"].reported
+    report("MindSpore's order for 10 million rows / NumPy's own shuffle", ours, plain)
+
+
 PARTS: dict[str, Callable[[Bench], None]] = {
     "sentencepiece": against_sentencepiece,
     "datasets": against_datasets,
     "read": reading,
     "qwen": against_tokenizers,
     "scale": scaling,
+    "order": ordering,
 }
 
 

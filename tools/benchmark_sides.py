@@ -136,5 +136,19 @@ def plan(folder: str, count: str) -> None:
         arrange(table, np.arange(len(table)), "packed", recipe)
 
 
+def order(rows: str) -> None:
+    from converters.readers import ShardSampler
+
+    with timed():
+        ShardSampler(int(rows), shuffle=True, rank=0, world_size=8).indices()
+
+
+def numpy_order(rows: str) -> None:
+    import numpy as np
+
+    with timed():
+        np.random.default_rng(0).permutation(int(rows))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])
