@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from os.path import commonprefix
 
 import msgspec
@@ -98,9 +99,7 @@ class AnswerLocator:
             else:
                 added_stop = None
         pieces = self._strings.split(text)
-        offsets = [0]
-        for piece in pieces:
-            offsets.append(offsets[-1] + len(piece))
+        offsets = [0, *accumulate(map(len, pieces))]
 
         shown = {(int(mark[1]), int(mark[2])) for mark in marks}
         notes = []

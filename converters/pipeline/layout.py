@@ -13,7 +13,8 @@ from converters.core.recipe import Recipe
 from converters.core.target import IGNORE, Content, Target, load_target
 from converters.mindrecord.header import Column, Schema
 from converters.mindrecord.padded import PaddedColumn, Piece, join_records, record_sizes
-from converters.pipeline.rows import Numbers, Rows
+from converters.pipeline.rows import Rows
+from converters.pipeline.selection import Numbers
 
 NO_IMAGES = images.pack_images([])
 

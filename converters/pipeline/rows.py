@@ -2,7 +2,6 @@
 
 from array import array
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +10,7 @@ from converters.core.errors import MindshardError
 from converters.core.recipe import Recipe
 from converters.core.target import Layout
 from converters.pipeline.packing import best_fit_decreasing
-from converters.pipeline.selection import random_state
-
-Numbers = NDArray[Any]
+from converters.pipeline.selection import Numbers, random_state
 
 
 @dataclass

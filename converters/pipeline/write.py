@@ -18,7 +18,8 @@ from converters.mindrecord.writer import SetLayout, write_data_file
 from converters.pipeline import spool
 from converters.pipeline.executors import Task
 from converters.pipeline.layout import NO_IMAGES, RowFormat
-from converters.pipeline.rows import Numbers, Rows
+from converters.pipeline.rows import Rows
+from converters.pipeline.selection import Numbers
 from converters.pipeline.tally import Samples
 
 _BLOCK_BYTES = 8 << 20
@@ -36,17 +37,18 @@ class ShardRows:
     offsets: Numbers
     chunk_paths: dict[int, str]
     images: Numbers | None  # by row: chunk, offset and size
+    record_sizes: Numbers
 
     @classmethod
-    def of(cls, format: RowFormat, rows: Rows, samples: Samples) -> "ShardRows":
+    def of(cls, format: RowFormat, rows: Rows, samples: Samples, sizes: Numbers) -> "ShardRows":
         chunks = samples.chunk[rows.sample]
         offsets = samples.offset[rows.sample] + rows.skip.astype(np.int64) * spool.PAIR_BYTES
         paths = {chunk: samples.chunk_paths[chunk] for chunk in set(chunks.tolist())}
-        return cls(format, rows, chunks, offsets, paths, _image_extents(format, rows, samples))
+        return cls(format, rows, chunks, offsets, paths, _image_extents(rows, samples), sizes)
 
     def blocks(self) -> Iterator[tuple[Rows, NDArray[np.int32], list[bytes]]]:
         reader = spool.SpoolReader(self.chunk_paths)
-        ends = self.format.record_sizes(self.rows, self.images).cumsum()
+        ends = self.record_sizes.cumsum()
         cuts = np.flatnonzero(np.diff(ends // _BLOCK_BYTES, prepend=-1)).tolist()
         for first, last in zip(cuts, [*cuts[1:], len(self.rows)], strict=False):
             part, rows = slice(*self.rows.bounds[[first, last]]), self.rows[first:last]
@@ -57,8 +59,8 @@ class ShardRows:
             yield rows, np.frombuffer(data, np.int32).reshape(-1, 2), images
 
 
-def _image_extents(format: RowFormat, rows: Rows, samples: Samples) -> Numbers | None:
-    if samples.image_offset is None or not format.has_images:
+def _image_extents(rows: Rows, samples: Samples) -> Numbers | None:
+    if samples.image_offset is None:
         return None
     first = rows.sample[rows.bounds[:-1]]
     places = samples.chunk, samples.image_offset, samples.table["image_bytes"]
@@ -119,11 +121,11 @@ def write_tasks(
     samples: Samples,
 ) -> Iterator[Task[Hashes]]:
     """`files` maps each shard's final name to the paths of its data file and its index."""
-    sizes = format.record_sizes(rows, _image_extents(format, rows, samples))
+    sizes = format.record_sizes(rows, _image_extents(rows, samples))
     layout = SetLayout(list(files), format.schema(), _raw_sizes(sizes), sizes)
     for number, (path, index_path) in enumerate(files.values()):
         run, header = slice(*layout.cuts[number : number + 2]), layout.header(number)
-        content = ShardRows.of(format, rows[run], samples)
+        content = ShardRows.of(format, rows[run], samples, sizes[run])
         if format.recipe.writer == "mindspore":
             yield OfficialTask(path, index_path, header, content)
         else:
