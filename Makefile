@@ -25,7 +25,7 @@ lint: $(VENV)/.dev
 PYTHON310 ?= python3.10
 PYTHON39 ?= python3.9
 compat:
-	$(PYTHON) tools/compat.py --python310 $(PYTHON310) --python39 $(PYTHON39)
+	$(PYTHON) -m tools.compat.environments --python310 $(PYTHON310) --python39 $(PYTHON39)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

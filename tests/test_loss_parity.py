@@ -6,7 +6,7 @@ from tests.support import ROOT, python
 
 
 def loss_parity(folder, *arguments):
-    result = python(ROOT / "tools/loss_parity.py", "--json", *arguments, cwd=folder)
+    result = python(ROOT / "tools/loss/parity.py", "--json", *arguments, cwd=folder)
     assert result.stdout, result.stderr
     return result, json.loads(result.stdout)
 
@@ -42,7 +42,7 @@ MISTAKES = [
 # One process for all of them, with few steps and no picture, to save time.
 WITH_EACH = """
 import sys
-from tools import loss_parity
+from tools.loss import parity as loss_parity
 loss_parity.STEPS, loss_parity.plot = 3, lambda *_: None
 for arguments in sys.argv[1:]:
     assert loss_parity.main(["--json", *arguments.split()]) == 1

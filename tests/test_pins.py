@@ -3,7 +3,7 @@
 import pytest
 from packaging.requirements import Requirement
 
-from tools.compat import changes, requirements
+from tools.compat.environments import changes, requirements
 
 # From each release's metadata (for 1.5, its requirements.txt), without the lines that name no
 # version, and without libraries that we do not use.

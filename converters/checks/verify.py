@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from converters.core.errors import MindshardError
-from converters.core.hashing import sha256_of
+from converters.core.files.hashing import sha256_of
 from converters.core.manifest import FileHash
 from converters.mindrecord.audit import ScannedShard, check_rows
 from converters.mindrecord.header import Header, ShardError

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from converters.core.addresses import refuse_addresses
 from converters.core.errors import MindshardError
+from converters.core.files.addresses import refuse_addresses
 from converters.core.printable import printable
 
 FAULT_FOUND, BAD_INPUT, INTERRUPTED = 1, 2, 130

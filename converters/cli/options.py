@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from converters.cli.recipe_options import choice, recipe_option, type_of
-from converters.core.data_files import declared_names
+from converters.core.files.shipped import declared_names
 from converters.core.recipe import SPLITS, Slot
 from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED, target_names
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from converters.core.data_files import data_folder, declared_names
-from converters.core.typed_yaml import read_yaml
+from converters.core.files.shipped import data_folder, declared_names
+from converters.core.files.typed_yaml import read_yaml
 
 # One string, or several that are encoded apart. `{text}` is the message; `{bos}`, `{eos}` and the
 # names under `markers` are control ids; `{bos?}` is BOS only if the model has one.

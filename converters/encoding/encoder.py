@@ -8,12 +8,12 @@ import numpy as np
 from converters.core.arrays import BoolVector, IntMatrix
 from converters.core.conversation import Item
 from converters.core.errors import DroppedRecord, MalformedRecord
-from converters.core.token_limits import TokenLimits
 from converters.encoding.cutting import cut_sides
 from converters.encoding.objectives import Example, no_answer
 from converters.encoding.sequences import Sequences
 from converters.encoding.settings import EncodeSettings
 from converters.encoding.spans import Span
+from converters.layouts.token_limits import TokenLimits
 
 Faults = dict[int, DroppedRecord | MalformedRecord]  # by example
 

@@ -11,8 +11,8 @@ from converters.encoding.document_end import chosen_document_end
 from converters.encoding.settings import EncodeSettings
 from converters.encoding.spans import Span, Template, control
 from converters.encoding.templates.choice import TemplateSpec
-from converters.encoding.templates.compiled.traces import Traces
-from converters.encoding.templates.family import FamilyTemplate
+from converters.encoding.templates.family.template import FamilyTemplate
+from converters.encoding.templates.jinja.compiled.traces import Traces
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.targets import ALIGNED, SHIFTED
 
@@ -40,7 +40,9 @@ class Renderer:
         ]
 
     def _jinja(self, sources: dict[str, str]) -> Template:
-        from converters.encoding.templates.jinja import JinjaTemplate  # Jinja is slow to import
+        from converters.encoding.templates.jinja.template import (
+            JinjaTemplate,  # Jinja is slow to import
+        )
 
         try:
             date = datetime.fromisoformat(self._settings.date)

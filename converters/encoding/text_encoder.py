@@ -8,7 +8,6 @@ import numpy as np
 
 from converters.core.conversation import Item, is_splittable
 from converters.core.errors import DroppedRecord
-from converters.core.token_limits import TokenLimits
 from converters.encoding.encoder import Encoder, Faults, Tokenized, VocabularyIds
 from converters.encoding.objectives import Example
 from converters.encoding.rendering import Renderer
@@ -18,6 +17,7 @@ from converters.encoding.spans import Span, SpanEncoder
 from converters.encoding.templates.choice import TemplateSpec
 from converters.encoding.vocabularies.failures import UnencodableText
 from converters.encoding.vocabularies.tokenizer import Tokenizer
+from converters.layouts.token_limits import TokenLimits
 
 
 class TextEncoder(Encoder):

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from converters.core.arrays import Batch, IntVector, TokenPairs
-from converters.core.token_limits import TokenLimits
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
 from converters.layouts.stored import PartRole, RowBatch, RowPart
+from converters.layouts.token_limits import TokenLimits
 
 
 class Layout(ABC):

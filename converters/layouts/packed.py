@@ -15,12 +15,12 @@ import numpy as np
 
 from converters.core.arrays import Batch, IntVector, TokenPairs, places_within
 from converters.core.errors import MindshardError
-from converters.core.token_limits import TokenLimits
 from converters.layouts.causal import CausalLayout
 from converters.layouts.packing import best_fit_decreasing, rows_of_bins
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
 from converters.layouts.stored import RowBatch
 from converters.layouts.targets import PACKED
+from converters.layouts.token_limits import TokenLimits
 
 
 class Packed(CausalLayout):

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from converters.core.arrays import IGNORE, Batch, IntVector, TokenPairs
-from converters.core.token_limits import TokenLimits
 from converters.layouts.base import Layout
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
 from converters.layouts.stored import PartRole, RowBatch, RowPart, resized, rounded_width
 from converters.layouts.targets import SEQ2SEQ
+from converters.layouts.token_limits import TokenLimits
 
 
 class Seq2Seq(Layout):

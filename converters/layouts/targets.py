@@ -7,8 +7,8 @@ from functools import cache
 
 import msgspec
 
-from converters.core.data_files import data_folder, declared_names
 from converters.core.errors import MindshardError
+from converters.core.files.shipped import data_folder, declared_names
 
 # For flags and advice. To tell layouts apart, ask the layout.
 ALIGNED, SHIFTED, PACKED, SEQ2SEQ, PAIRED = "aligned", "shifted", "packed", "seq2seq", "paired"

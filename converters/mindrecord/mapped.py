@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from converters.core.arrays import IntVector
-from converters.core.open_files import most_open
+from converters.core.files.open_files import most_open
 
 LONGEST_RECORD = 4096  # beyond this, the second copy costs what the calls would
 _MOST_MAPPED = 8 << 30  # pages that were read count as resident, though they are the page cache's

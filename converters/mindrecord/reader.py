@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
-from converters.core.open_files import OpenFiles
+from converters.core.files.open_files import OpenFiles
 from converters.mindrecord import index, records
 from converters.mindrecord.extents import Extents
 from converters.mindrecord.header import Header, ShardError, base_name, check_pages, read_header

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from converters.core.arrays import IntVector
-from converters.core.hashing import sha256_of
+from converters.core.files.hashing import sha256_of
 from converters.mindrecord import index
 from converters.mindrecord.audit import indexed_values
 from converters.mindrecord.header import read_header

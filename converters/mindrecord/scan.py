@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.core.open_files import OpenFiles
+from converters.core.files.open_files import OpenFiles
 from converters.mindrecord.header import LENGTH_BYTES, Header, ShardError
 from converters.mindrecord.index import fits_pages, locate_rows
 

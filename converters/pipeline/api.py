@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from converters.core.addresses import refuse_addresses
 from converters.core.errors import MindshardError
+from converters.core.files.addresses import refuse_addresses
 from converters.core.manifest import Manifest
 from converters.core.recipe import Recipe
 from converters.pipeline.progress import Progress

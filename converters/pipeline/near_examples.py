@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from converters.core.open_files import OpenFiles
+from converters.core.files.open_files import OpenFiles
 from converters.core.rejects import NearPair, ShownRecord
 from converters.layouts.rows import Rows
 from converters.pipeline.plan.near_copies import NearCopies

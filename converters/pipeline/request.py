@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.notices import Notices
 from converters.core.recipe import HUB_PREFIX, SET_BY_THE_RECORD, Recipe, Source
-from converters.core.typed_yaml import checked, parse_yaml
 from converters.layouts.registry import check_settings, layout_of
 from converters.layouts.targets import load_target
 from converters.pipeline.stages import mock_settings, row_settings

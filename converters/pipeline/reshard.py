@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from converters.core.addresses import refuse_addresses
+from converters.core.files.addresses import refuse_addresses
 from converters.mindrecord.audit import check_rows
 from converters.mindrecord.reader import ShardSet
 from converters.mindrecord.rewrite import rewrite

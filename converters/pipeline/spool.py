@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from converters.core.arrays import IntMatrix, IntVector, TokenPairs, starts_of
-from converters.core.open_files import OpenFiles
+from converters.core.files.open_files import OpenFiles
 from converters.layouts.rows import Rows
 from converters.pipeline.encode.report import ChunkReport
 from converters.vision.cells import pack_images

@@ -10,7 +10,7 @@ import numpy as np
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
-from converters.core.open_files import make_room_for
+from converters.core.files.open_files import make_room_for
 from converters.readers.batches import Attention, BatchMaker
 from converters.readers.ranks import RankRule
 from converters.readers.sampler import ShardSampler

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from converters.core.addresses import refuse_addresses
 from converters.core.errors import MindshardError
+from converters.core.files.addresses import refuse_addresses
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.recipe import SPLITS
 from converters.layouts.registry import LAYOUTS

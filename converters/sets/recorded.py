@@ -6,7 +6,7 @@ from pathlib import Path
 
 from converters.core import manifest as m
 from converters.core.errors import MindshardError
-from converters.core.hashing import sha256_of
+from converters.core.files.hashing import sha256_of
 from converters.core.recipe import SPLITS
 from converters.mindrecord.discovery import looks_like_shard, shards_in
 from converters.sets.locate import check_shard_lists, find_manifest, manifest_places, split_folders

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.files.typed_yaml import checked
 from converters.core.notices import Notices
 from converters.core.recipe import Positive
-from converters.core.typed_yaml import checked
 
 _USUAL_COLUMNS = {
     "prompt": "instruction",

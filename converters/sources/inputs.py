@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 
 from converters.core import manifest
-from converters.core.addresses import refuse_addresses
 from converters.core.errors import MindshardError
-from converters.core.hashing import sha256_of
+from converters.core.files.addresses import refuse_addresses
+from converters.core.files.hashing import sha256_of
 from converters.core.notices import Notices
 from converters.core.recipe import Source, SplitName
 from converters.sources.containers import collections

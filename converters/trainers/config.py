@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from converters.core.errors import MindshardError
-from converters.core.typed_yaml import checked, parse_yaml
+from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.trainers.job import Dataset, Model, Ranks, TrainingJob
 from converters.trainers.kinds import NEVER_SHIFTS

@@ -10,13 +10,13 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import MindshardError
-from converters.encoding.templates.compiled.renderer import CompiledRenderer
-from converters.encoding.templates.compiled.trace import Trace
-from converters.encoding.templates.compiled.traces import Traces
-from converters.encoding.templates.jinja_renderer import JinjaRenderer
+from converters.encoding.templates.jinja.compiled.renderer import CompiledRenderer
+from converters.encoding.templates.jinja.compiled.trace import Trace
+from converters.encoding.templates.jinja.compiled.traces import Traces
+from converters.encoding.templates.jinja.renderer import JinjaRenderer
 from tests.encoding.jinja_support import chatml, said
-from tools.sweep_awkward import compare
-from tools.template_sweep import trl_templates
+from tools.sweep.awkward import compare
+from tools.sweep.templates import trl_templates
 
 TRL = {path.stem: path for path in trl_templates()}
 USUAL = ["Usual words", "Other words", "Fresh words", "Later words"]

@@ -10,8 +10,8 @@ from converters import MindshardError
 from converters.readers import open_shards
 from tests.encoding.jinja_support import call, said, tool
 from tests.support import CASES, DEMO, chat, mindshard, reference_tokenizer, write_jsonl
-from tools.sweep_vocabulary import write_model
-from tools.template_sweep import trl_templates
+from tools.sweep.templates import trl_templates
+from tools.sweep.vocabulary import write_model
 
 TOOLS = [tool("tide", port={"type": "string", "description": "Where"})]
 TWO_TURNS = [

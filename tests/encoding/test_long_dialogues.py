@@ -6,10 +6,10 @@ from itertools import groupby
 import pytest
 from tokenizers import Tokenizer
 
-from converters.encoding.templates.jinja_renderer import JinjaRenderer
+from converters.encoding.templates.jinja.renderer import JinjaRenderer
 from tests.encoding.jinja_support import call, chatml, said
-from tools.sweep_dialogues import Dialogue
-from tools.template_sweep import encoder_of, sample_of
+from tools.sweep.dialogues import Dialogue
+from tools.sweep.templates import encoder_of, sample_of
 
 TEXT = "{{ m.content }}{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}"
 END = "<|im_end|>"

@@ -1,4 +1,4 @@
-"""A seeded part of tools/template_sweep.py, and proof that its judge can fail."""
+"""A seeded part of tools/sweep/templates.py, and proof that its judge can fail."""
 
 import random
 from datetime import date
@@ -6,10 +6,10 @@ from datetime import date
 import pytest
 from transformers import AutoTokenizer
 
-from tools.sweep_dialogues import DIALOGUES
-from tools.sweep_judge import REFUSED, RIGHT, WRONG, Sample, judge
-from tools.sweep_vocabulary import stops_of, write_model
-from tools.template_sweep import our_samples, sweep, trl_templates
+from tools.sweep.dialogues import DIALOGUES
+from tools.sweep.judge import REFUSED, RIGHT, WRONG, Sample, judge
+from tools.sweep.templates import our_samples, sweep, trl_templates
+from tools.sweep.vocabulary import stops_of, write_model
 
 TRL = {path.stem: path for path in trl_templates()}
 # Each of these needs a rule that the others do not.

@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 from converters import MindshardError, convert
 from tests.encoding.jinja_support import PROMPT, call, chatml, said, tool
 from tests.support import CASES, chat, mindshard
-from tools.template_sweep import trl_templates
+from tools.sweep.templates import trl_templates
 
 TRL = {path.stem: path.read_text("utf-8") for path in trl_templates() if "qwen" in path.stem}
 NORTH, SOUTH = (f'{{"name": "tide", "arguments": {{"port": "{p}"}}}}' for p in ("North", "South"))

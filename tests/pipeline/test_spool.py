@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from converters.core.conversation import Conversation, Message
+from converters.core.files.open_files import OpenFiles
 from converters.core.notices import Notices
-from converters.core.open_files import OpenFiles
-from converters.core.token_limits import TokenLimits
 from converters.encoding.objectives import Objective
 from converters.layouts.rows import Rows
+from converters.layouts.token_limits import TokenLimits
 from converters.pipeline import spool, stages
 from converters.pipeline.encode.report import ChunkReport, sample_entry
 from converters.pipeline.encode.task import EncodeTask

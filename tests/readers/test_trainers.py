@@ -11,8 +11,8 @@ from converters.lightning import ShardDataModule
 from converters.readers.mindspore import make_dataset
 from converters.readers.pytorch import make_loader
 from tests.support import chat, invoke, write_jsonl
-from tools.mindformers_job import graph_epochs
-from tools.mindformers_pynative import pynative_epochs
+from tools.mindformers_cpu.graph import graph_epochs
+from tools.mindformers_cpu.pynative import pynative_epochs
 
 EPOCHS = 3
 SHARDS = [f"part-0000{n}.mindrecord" for n in range(3)]

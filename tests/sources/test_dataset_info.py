@@ -9,7 +9,7 @@ from converters import MindshardError, convert
 from converters.readers import open_shards
 from tests.encoding.jinja_support import call, chatml, said
 from tests.support import chat, mindshard, tree, write_jsonl
-from tools.sweep_vocabulary import write_model
+from tools.sweep.vocabulary import write_model
 
 ALPACA = {"instruction": "do", "input": "this", "output": "done"}
 BROKEN = {"unused": {"script_url": 5, "columns": []}, "also unused": 7}

@@ -10,7 +10,7 @@ from converters import convert
 from converters.checks.doctor.diagnosis import diagnose
 from converters.checks.doctor.fixing import fix
 from tests.trainers.conftest import JOB
-from tools.mindformers_job import first_step
+from tools.mindformers_cpu.graph import first_step
 
 pytestmark = pytest.mark.usefixtures("mindformers")
 

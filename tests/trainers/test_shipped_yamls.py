@@ -12,7 +12,7 @@ from converters.core.manifest import Manifest
 from converters.trainers.config import read_training_job
 from converters.trainers.finishing import SplitDescription, finished_yaml, target_for
 from tests.support import SAMPLE
-from tools.mindformers_job import first_step
+from tools.mindformers_cpu.graph import first_step
 
 pytestmark = pytest.mark.usefixtures("mindformers")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import jiter
 
-from converters.core.data_files import data_folder
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.files.shipped import data_folder
 
 _NATIVE_VOCABULARIES = ("tokenizer.model", "spiece.model", "*.tiktoken")
 _NAMED_TEMPLATES = "additional_chat_templates/*.jinja"

@@ -13,9 +13,9 @@ from converters.core.arrays import IGNORE, Table
 from converters.core.conversation import Document, Item
 from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.core.rejects import MALFORMED
-from converters.core.token_limits import TokenLimits
 from converters.encoding.encoder import Fitted
 from converters.encoding.sequences import Sequences
+from converters.layouts.token_limits import TokenLimits
 from converters.pipeline.encode.groups import (
     ItemIdentity,
     content_of,

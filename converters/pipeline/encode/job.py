@@ -12,7 +12,6 @@ import msgspec
 
 from converters.cleaning.contamination import ForbiddenRuns
 from converters.core.recipe import Source
-from converters.core.token_limits import TokenLimits
 from converters.core.version import VERSION
 from converters.encoding.encoder import Encoder, VocabularyIds
 from converters.encoding.mock_encoder import MockEncoder
@@ -20,6 +19,7 @@ from converters.encoding.settings import EncodeSettings
 from converters.encoding.templates.choice import TemplateSpec
 from converters.encoding.text_encoder import TextEncoder
 from converters.encoding.vocabularies.tokenizer import Tokenizer, TokenizerSpec
+from converters.layouts.token_limits import TokenLimits
 from converters.sources.forms.turns import TurnReader
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from converters.core.hashing import sha256_of
+from converters.core.files.hashing import sha256_of
 from converters.pipeline.encode.job import EncodeJob
 from converters.pipeline.encode.task import EncodeTask, TaskResult
 from converters.pipeline.executors.base import Executor

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from converters.core.errors import MindshardError
-from converters.core.hashing import sha256_of
+from converters.core.files.hashing import sha256_of
 from converters.core.manifest import MANIFEST, FileHash, Manifest
 from converters.pipeline.publish.destination import Destination
 from converters.trainers.config import read_training_job

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from converters.core import limits
 from converters.core.arrays import IntVector
-from converters.core.hash_follower import HashFollower
 from converters.layouts.row_format import RowFormat
 from converters.layouts.rows import Rows
 from converters.mindrecord.header import Header
@@ -17,6 +16,7 @@ from converters.mindrecord.records import NO_SCALARS
 from converters.mindrecord.writer import SetHeaders, write_all_but_blobs
 from converters.pipeline.executors.base import Executor, Task
 from converters.pipeline.spool import Spool
+from converters.pipeline.write.hash_follower import HashFollower
 from converters.pipeline.write.tasks import (
     DataTask,
     Hashes,

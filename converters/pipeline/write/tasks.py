@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from converters.core.arrays import IntVector, TokenPairs
-from converters.core.hashing import sha256_of
-from converters.core.open_files import OpenFiles
+from converters.core.files.hashing import sha256_of
+from converters.core.files.open_files import OpenFiles
 from converters.layouts.row_format import RowFormat
 from converters.layouts.rows import Rows
 from converters.mindrecord import index

@@ -1,0 +1,1 @@
+"""Local files: their names, hashes, descriptors and YAML."""

@@ -1,0 +1,1 @@
+"""Prompt formats that a file in tokenizers/ declares."""

@@ -1,0 +1,205 @@
+"""Renders conversations in the format that a family file declares.
+
+A conversation is `start`, each message in its role's format, and `end`. An answer is
+`answer_header`, `answer` and `after_answer`, of which only `answer` is trained. If `answer` has no
+stop token, the marker of the next turn is labelled as the stop, and `end` stops the last answer.
+"""
+
+from string import Formatter
+
+from converters.core.conversation import Conversation, Message
+from converters.core.errors import DroppedRecord
+from converters.core.family import Family
+from converters.encoding.settings import EncodeSettings
+from converters.encoding.spans import Span, control
+from converters.encoding.templates.family.formats import (
+    FormatCompiler,
+    Part,
+    after_the_text,
+    fields_of,
+    fill,
+    is_control,
+    joined,
+)
+from converters.encoding.vocabularies.tokenizer import Tokenizer
+
+_NOTHING = Message("system", "")
+
+
+class FamilyTemplate:
+    variables: frozenset[str] = frozenset()
+
+    def __init__(
+        self, name: str, family: Family, tokenizer: Tokenizer, settings: EncodeSettings
+    ) -> None:
+        self._name, self._family = name, family
+        self._trains_prompts = settings.objective.trains_prompts
+        self._formats = formats = FormatCompiler(name, family, tokenizer)
+        self.markers, self.warnings = formats.markers, formats.warnings
+        self._start, self._system = formats.compile(family.start), formats.compile(family.system)
+        self._user = formats.compile(family.user)
+        self._user_with_input = family.with_input and formats.compile(family.with_input.user)
+        header, after = formats.compile(family.answer_header), formats.compile(family.after_answer)
+        answers = [formats.compile(family.answer, on) for on in (False, True)]
+        self._answer = [header + answer + after for answer in answers]
+        self._end = [formats.compile(family.end, on) for on in (False, True)]
+        if family.stop_label and not (self._user and is_control(self._user[0])):
+            raise formats.error("`stop_label` needs a `user` format that starts with a marker")
+        self._stopping_user = self._labelled(self._user) if family.stop_label else self._user
+        self._marks_system = any(map(is_control, self._system))
+
+        for key, parts in (("user", self._user), ("answer", answers[True])):
+            if fields_of(parts).isdisjoint({"text", "instruction"}):
+                raise formats.error(f"its `{key}` format lacks {{text}}")
+        self._shows_system = not fields_of(self._system).isdisjoint({"text", "instruction"})
+        task_fields = fields_of(self._user_with_input or self._user)
+        self._shows_task = "text" in task_fields or task_fields >= {"instruction", "input"}
+        self._folds_system = self._check_system_in_question()
+        self._next_turn_stops = settings.requires_stops and self._check_stop(answers[True], after)
+
+    def _check_system_in_question(self) -> bool:
+        """Whether it shows the system text."""
+        format = self._family.system_in_question
+        if not format:
+            return False
+        try:
+            format.format(system="", text="")
+            fields = {name for _, name, _, _ in Formatter().parse(format)}
+        except (LookupError, ValueError, AttributeError):
+            fields = set()
+        if "text" not in fields:
+            raise self._formats.error("`system_in_question` takes {system} and {text}")
+        return "system" in fields
+
+    def _check_stop(self, answer: list[Part], after: list[Part]) -> bool:
+        """Whether an answer needs the next turn to stop it. Refuses a family that cannot stop."""
+        formats, closing = self._formats, after_the_text(answer)
+        if self._trains_prompts:
+            closing, after = closing + after, []
+        if any(map(is_control, closing)):
+            return False
+        has_end = any(map(is_control, self._end[True]))
+        words = "".join(part.text or "" for part in closing if isinstance(part, Span)).strip()
+        if words and not formats.control_string_in(words) and not self._family.stop_label:
+            formats.warn(
+                f"ends each answer with the text {words!r}, and not with a token. Generation "
+                "must stop at that text. Otherwise add {eos} to `answer`."
+            )
+            return False
+        if after:
+            raise formats.error(
+                "`after_answer` is not trained, so the model would not learn to stop. "
+                "End `answer` with a stop token, such as {eos}"
+            )
+        if not has_end:
+            raise formats.error(
+                "no token ends an answer, so the model would not learn to stop. End `answer` "
+                "with {eos} or with a name under `markers`, or set both `end` and `stop_label`"
+            )
+        return True
+
+    def _labelled(self, parts: list[Part]) -> list[Part]:
+        first = parts[0]
+        assert isinstance(first, Span)
+        label = self._formats.control_id(self._family.stop_label or "")
+        return [control(first.token, label=label), *parts[1:]]
+
+    def render(self, conversation: Conversation, notes: list[str]) -> list[Span]:
+        family = self._family
+        # What is left out of the first messages may be counted with another example.
+        counted_from, unnoted = conversation.counted_from, list[str]()
+        if conversation.tools and not counted_from:
+            notes.append("tools_left_out")
+        spans: list[Span] = []
+        fill(spans, self._start, _NOTHING)
+        previous = None  # the role before
+        follows_trained = False
+        messages = self._with_system(conversation.messages, unnoted if counted_from else notes)
+        if counted_from:
+            counted_from += len(messages) - len(conversation.messages)
+        last_question = None  # sought at most once
+        for number, message in enumerate(messages):
+            role = message.role
+            if role == "user":
+                is_labelled = family.label_every_question and previous in (None, "user")
+                parts = self._stopping_user if follows_trained or is_labelled else self._user
+                if message.task:
+                    parts = self._for_task(parts)
+            elif role == "tool" or message.tool_calls:
+                raise self._no_form("tool calls. Use the model's own chat template")
+            elif role == "assistant":
+                parts = self._answer[message.trained]
+                if message.reasoning and number >= counted_from:
+                    notes.append("reasoning_left_out")
+            elif self._marks_system or previous in (None, "system"):
+                parts = self._system
+                if not self._shows_system and message.content.strip() and number >= counted_from:
+                    notes.append("text_left_out")
+            else:
+                raise self._no_form("a system message after the first turn")
+            needs_stop = follows_trained and self._next_turn_stops
+            if needs_stop and not (parts is self._stopping_user and family.stop_label):
+                if last_question is None:
+                    last_question = _last_question(messages)
+                if number < last_question and self._runs_on(message):
+                    notes.append("answer_without_stop")
+                else:
+                    parts = self._as_stop(parts, role)
+            fill(spans, parts, message, family.strip)
+            previous, follows_trained = role, role == "assistant" and message.trained
+        fill(spans, self._end[follows_trained or previous != "assistant"], _NOTHING)
+        return joined(spans) if family.join else spans
+
+    def _for_task(self, usual: list[Part]) -> list[Part]:
+        if not self._shows_task:
+            raise self._no_form("a question with an input: its format lacks {input} or {text}")
+        return self._user_with_input or usual
+
+    def _runs_on(self, message: Message) -> bool:
+        """Whether, before a question, it only continues the answer before it, which has no stop."""
+        return (
+            self._family.answers_run_on is True and message.role == "assistant" and message.trained
+        )
+
+    def _as_stop(self, parts: list[Part], role: str) -> list[Part]:
+        """The turn after a trained answer that has no stop of its own."""
+        if parts and is_control(parts[0]):
+            if self._family.stop_label:
+                return self._labelled(parts)
+            if self._trains_prompts:  # so the marker itself is learned
+                return parts
+        raise self._no_form(
+            f"a stop between an answer and the {role} turn after it. "
+            "End its `answer` with a stop token"
+        )
+
+    def _with_system(self, messages: list[Message], notes: list[str]) -> list[Message]:
+        family = self._family
+        if not (family.alternate or family.default_system or family.system_in_question):
+            return messages
+        system = messages[0].content if messages[0].role == "system" else None
+        turns = messages[system is not None :]
+        if family.alternate and [m.role for m in turns] != ["user", "assistant"] * (
+            len(turns) // 2
+        ):
+            raise self._no_form("turns other than a question, then an answer, and so on")
+        is_given = bool(system and system.strip())
+        if system is None:
+            special = family.with_input.default_system if family.with_input else None
+            system = (special if turns[0].task else None) or family.default_system
+        if system is None:
+            return turns
+        if family.system_in_question and turns[0].role == "user":
+            if is_given and not self._folds_system:
+                notes.append("text_left_out")
+            text = family.system_in_question.format(system=system, text=turns[0].content)
+            return [Message("user", text), *turns[1:]]
+        # Where the format has no place for it, a default is no loss of the record's.
+        return [Message("system", system if is_given or self._shows_system else ""), *turns]
+
+    def _no_form(self, what: str) -> DroppedRecord:
+        return DroppedRecord("not_renderable", f"template {self._name} has no form for {what}")
+
+
+def _last_question(messages: list[Message]) -> int:
+    return max((n for n, message in enumerate(messages) if message.role == "user"), default=-1)

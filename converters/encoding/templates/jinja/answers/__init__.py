@@ -1,0 +1,1 @@
+"""Where a template puts each answer, and which token ends it."""

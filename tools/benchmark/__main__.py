@@ -1,0 +1,295 @@
+"""Measures mindshard against its rivals, as whole processes in one run, and prints the ratios.
+
+    python -m tools.benchmark --assets FOLDER [--only read,qwen,...] [--repeats 3]
+
+FOLDER holds `corpora/` (real sentences), and in `tokenizers/`: baichuan2, qwen2.5 and qwen3.
+Sides take turns, and the median of each is used. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CONVERSATIONS = 100_000
+
+Command = list[object]
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float  # peak resident memory of its largest process
+    reported: float  # what the side printed last: the seconds of its core work alone
+
+
+class Bench:
+    def __init__(self, assets: Path, work: Path, repeats: int) -> None:
+        self.assets, self.work, self.repeats = assets, work, repeats
+        self.baichuan = assets / "tokenizers/baichuan2/tokenizer.model"
+        qwen, self.qwen3 = assets / "tokenizers/qwen2.5", assets / "tokenizers/qwen3"
+        self.jobs: dict[str, tuple[int, Command]] = {
+            "Baichuan2, aligned, 512": (512, []),
+            "Qwen2.5, shifted, 4096": (4096, ["--tokenizer", qwen, "--target", "shifted"]),
+            "Qwen3, packed, 4096": (4096, ["--tokenizer", self.qwen3, "--target", "packed"]),
+        }
+
+    def run(self, command: Command, cores: int | None = None) -> Run:
+        usable = sorted(os.sched_getaffinity(0))[:cores]
+        log = self.work / "log"
+        os.sync()  # so that no side pays for another's writes
+        with log.open("wb") as errors, tempfile.TemporaryFile() as printed:
+            start = time.perf_counter()
+            arguments = [sys.executable, "-m", *map(str, command)]
+            process = subprocess.Popen(
+                arguments,
+                cwd=ROOT,
+                stdout=printed,
+                stderr=errors,
+                preexec_fn=lambda: os.sched_setaffinity(0, usable),
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            printed.seek(0)
+            last = printed.read().split()[-1:]
+        if status:
+            sys.exit(f"{command} failed:\n{log.read_text()[-2000:]}")
+        return Run(seconds, usage.ru_maxrss / 1024, float(last[0]) if last else seconds)
+
+    def race(self, **sides: Command) -> dict[str, Run]:
+        """A side may write to the folder of its own name, which is emptied before each run."""
+        runs: dict[str, list[Run]] = {name: [] for name in sides}
+        for _ in range(self.repeats):
+            for name, command in sides.items():
+                shutil.rmtree(self.work / name, ignore_errors=True)
+                runs[name].append(self.run(command))
+        return {
+            name: Run(
+                statistics.median(run.seconds for run in done),
+                max(run.megabytes for run in done),
+                statistics.median(run.reported for run in done),
+            )
+            for name, done in runs.items()
+        }
+
+    def corpus(self, count: int = CONVERSATIONS, suffix: str = ".jsonl") -> Path:
+        path = self.work / f"corpus-{count}{suffix}"
+        if not path.exists():
+            self.run(["tools.benchmark.corpus", self.assets / "corpora", path, count])
+        return path
+
+    def convert(self, name: str, corpus: Path, length: int, *options: object) -> Command:
+        tokenizer = options or ("--tokenizer", self.baichuan, "--template", "baichuan2")
+        output = ["--output", self.work / name, "--seq-length", length]
+        return ["converters", "convert", corpus, *output, *tokenizer]
+
+    def job(self, title: str, name: str, corpus: Path) -> Command:
+        length, options = self.jobs[title]
+        return [*self.convert(name, corpus, length, *options), "--shards", "auto"]
+
+    def prepared(self, kind: str, *arguments: object) -> Path:
+        """Texts that a rival loads ready-made, so that it does nothing but encode."""
+        path = self.work / f"{kind}.pickle"
+        if not path.exists():
+            self.run(side(f"prepare_{kind}", self.corpus(), path, *arguments))
+        return path
+
+
+def side(name: str, *arguments: object) -> Command:
+    return ["tools.benchmark.sides", name, *arguments]
+
+
+def report(title: str, first: float, second: float, unit: str = "s") -> None:
+    print(
+        f"| {title} | {first:,.1f} {unit} | {second:,.1f} {unit} | {first / second:.2f} |",
+        flush=True,
+    )
+
+
+def used_megabytes(folder: Path) -> float:
+    return sum(path.stat().st_blocks for path in folder.rglob("*.mindrecord")) * 512 / 1e6
+
+
+def against_sentencepiece(bench: Bench) -> None:
+    runs = bench.race(
+        lines=bench.convert("lines", bench.corpus(), 512),
+        array=bench.convert("array", bench.corpus(suffix=".json"), 512),
+        alone=side("sentencepiece", bench.prepared("messages"), bench.baichuan),
+    )
+    alone = runs["alone"]
+    report("JSON Lines at 512 / SentencePiece alone", runs["lines"].seconds, alone.seconds)
+    report("Indented array at 512 / SentencePiece alone", runs["array"].seconds, alone.seconds)
+    report("JSON Lines at 512 / just the encode call", runs["lines"].seconds, alone.reported)
+
+
+def against_datasets(bench: Bench) -> None:
+    for length in (512, 4096):
+        corpus, rival = bench.corpus(), bench.work / "rival"
+        runs = bench.race(
+            ours=bench.convert("ours", corpus, length),
+            rival=side("datasets_map", corpus, bench.baichuan, rival, length),
+        )
+        ours, theirs = runs["ours"], runs["rival"]
+        bench.run(side("assert_same_rows", bench.work / "ours", rival / "rival.mindrecord"))
+        report(f"datasets.map and FileWriter / ours, at {length}", theirs.seconds, ours.seconds)
+        report(f"Peak memory at {length}, ours / theirs", ours.megabytes, theirs.megabytes, "MB")
+        sizes = used_megabytes(bench.work / "ours"), used_megabytes(rival)
+        report(f"Data files at {length}, ours / FileWriter's", *sizes, "MB")
+
+
+def reading(bench: Bench) -> None:
+    for length in (512, 4096):
+        for writer in ("builtin", "mindspore"):
+            shards = bench.work / "shards"
+            shutil.rmtree(shards, ignore_errors=True)
+            bench.run([*bench.convert("shards", bench.corpus(), length), "--writer", writer])
+            runs = bench.race(
+                ours=side("read_torch", shards), theirs=side("read_mindspore", shards)
+            )
+            ours, theirs = (CONVERSATIONS / runs[name].reported / 1000 for name in runs)
+            whose = "our" if writer == "builtin" else "FileWriter's"
+            report(
+                f"Reading {whose} shards at {length}, ours / MindDataset", ours, theirs, "k rows/s"
+            )
+
+
+def against_tokenizers(bench: Bench) -> None:
+    runs = bench.race(
+        ours=bench.job("Qwen3, packed, 4096", "ours", bench.corpus()),
+        alone=side("tokenizers", bench.prepared("messages"), bench.qwen3),
+        trl=side("trl_way", bench.corpus(), bench.qwen3, bench.work / "trl", 4096),
+    )
+    ours, alone = runs["ours"], runs["alone"]
+    report("Qwen3, packed at 4096 / just the encode calls", ours.seconds, alone.reported)
+    report("TRL's way / ours", runs["trl"].reported, ours.seconds)
+    report("Peak memory, ours / TRL's", ours.megabytes, runs["trl"].megabytes, "MB")
+
+
+def parents_share(bench: Bench) -> None:
+    runs = bench.race(
+        **{
+            name: side("parents_share", *bench.convert(name, bench.corpus(suffix=suffix), 512)[1:])
+            for name, suffix in (("lines", ".jsonl"), ("array", ".json"))
+        }
+    )
+    for name, run in runs.items():
+        report(f"The parent's processor time / all of it, for {name}", run.reported, 100, "%")
+
+
+def _projection(bench: Bench, job: str, corpus: Path) -> dict[str, float]:
+    result, arguments = bench.work / "projection.json", bench.job(job, "projected", corpus)[2:]
+    bench.run(["tools.benchmark.projection", result, *arguments], cores=1)
+    shutil.rmtree(bench.work / "projected")
+    figures: dict[str, float] = json.loads(result.read_bytes())
+    return figures
+
+
+def projecting(bench: Bench) -> None:
+    for job in bench.jobs:
+        figures = _projection(bench, job, bench.corpus(10 * CONVERSATIONS))
+        report(
+            f"{job}, a million: all processor time / serial", figures["total"], figures["serial"]
+        )
+        for cores in ("16", "64", "192"):
+            report(f"{job}: one core / {cores}, PROJECTED", figures["total"], figures[cores])
+
+
+def checking_the_projection(bench: Bench) -> None:
+    for job in bench.jobs:
+        figures, seconds = _projection(bench, job, bench.corpus()), []
+        for cores in (1, 2):
+            seconds.append(bench.run(bench.job(job, "measured", bench.corpus()), cores).seconds)
+            shutil.rmtree(bench.work / "measured")
+        report(f"{job}, 100,000: one core / two, PROJECTED", figures["total"], figures["2"])
+        report(f"{job}, 100,000: one core / two, measured", seconds[0], seconds[1])
+
+
+def scaling(bench: Bench) -> None:
+    runs = bench.race(
+        large=bench.convert("large", bench.corpus(10 * CONVERSATIONS), 512),
+        small=bench.convert("small", bench.corpus(), 512),
+        plan=side("plan", bench.work / "small", 35 * CONVERSATIONS),
+    )
+    large, small = runs["large"], runs["small"]
+    report("A million conversations / 100,000", large.seconds, small.seconds)
+    report("Peak memory of those", large.megabytes, small.megabytes, "MB")
+    opening = bench.run(side("open_rows", bench.work / "large")).reported
+    report("Peak memory to open the million / an index row of 8 integers", opening, 64, "B a row")
+    encoding = bench.run(side("sentencepiece", bench.prepared("messages"), bench.baichuan)).reported
+    report("Packing 3.5 million / 35 encode calls", runs["plan"].reported, 35 * encoding)
+
+
+def near_duplicates(bench: Bench) -> None:
+    copies = bench.work / "copies.jsonl"
+    with bench.corpus().open("rb") as lines:
+        copies.write_bytes(next(lines) * CONVERSATIONS)
+    corpora = {"near": bench.corpus(), "large": bench.corpus(10 * CONVERSATIONS), "copies": copies}
+    runs = bench.race(
+        plain=bench.convert("plain", bench.corpus(), 512),
+        plain_copies=bench.convert("plain_copies", copies, 512),
+        **{
+            name: [*bench.convert(name, path, 512), "--dedup-near"]
+            for name, path in corpora.items()
+        },
+    )
+    near, large = runs["near"], runs["large"]
+    report("With --dedup-near / without", near.seconds, runs["plain"].seconds)
+    report("A million conversations / 100,000, with it", large.seconds, near.seconds)
+    report("Peak memory of those", large.megabytes, near.megabytes, "MB")
+    seconds = runs["copies"].seconds, runs["plain_copies"].seconds
+    report("100,000 copies of one conversation, with it / without", *seconds)
+
+
+def ordering(bench: Bench) -> None:
+    runs = bench.race(ours=side("order", 10**7), plain=side("numpy_order", 10**7))
+    ours, plain = runs["ours"].reported, runs["plain"].reported
+    report("MindSpore's order for 10 million rows / NumPy's own shuffle", ours, plain)
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "sentencepiece": against_sentencepiece,
+    "datasets": against_datasets,
+    "read": reading,
+    "qwen": against_tokenizers,
+    "scale": scaling,
+    "near": near_duplicates,
+    "parent": parents_share,
+    "project": projecting,
+    "check": checking_the_projection,
+    "order": ordering,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    assets = os.environ.get("MINDSHARD_ASSETS")
+    parser.add_argument("--assets", type=Path, default=assets, required=not assets)
+    parser.add_argument("--only", default=",".join(PARTS), help="default: %(default)s")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--work", type=Path, help="keep the corpus and outputs (40 GB) here")
+    arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the rivals' modules are compiled too
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (arguments.work or Path(scratch)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(arguments.assets.resolve(), work, arguments.repeats)
+        size, cores = bench.corpus().stat().st_size / 1e6, len(os.sched_getaffinity(0))
+        print(f"{CONVERSATIONS:,} conversations, {size:.0f} MB, {cores} cores\n")
+        print("| A / B | A | B | Ratio |\n|---|---|---|---|")
+        for part in arguments.only.split(","):
+            PARTS[part](bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""mindshard in the environments that users have."""

@@ -1,0 +1,1 @@
+"""Losses of the same rows in MindFormers and in transformers."""

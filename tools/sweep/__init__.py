@@ -1,0 +1,1 @@
+"""Real chat templates, judged by transformers."""
