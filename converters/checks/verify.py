@@ -9,7 +9,7 @@ from converters.core.errors import MindshardError
 from converters.core.files.hashing import sha256_of
 from converters.core.manifest import FileHash
 from converters.mindrecord.audit import ScannedShard, check_rows
-from converters.mindrecord.header import Header, ShardError
+from converters.mindrecord.header import ShardError, ShardHeader
 from converters.mindrecord.index import REBUILD_HINT, index_path
 from converters.mindrecord.reader import checked_header, listed_members
 from converters.pipeline.publish.flush import flush
@@ -107,7 +107,7 @@ class _Verifier:
                     seen.add(member)
                     self._check_member(member, first)
 
-    def _check_member(self, path: Path, first: Header | None) -> Header | None:
+    def _check_member(self, path: Path, first: ShardHeader | None) -> ShardHeader | None:
         self.result.shards += 1
         self.result.unhashed_shards += 1
         header = None
@@ -140,7 +140,7 @@ class _Verifier:
         return False
 
 
-def _set_traits(header: Header) -> tuple[object, ...]:
+def _set_traits(header: ShardHeader) -> tuple[object, ...]:
     """What MindSpore needs the files of a set to agree on."""
     sizes = header.header_size, header.page_size
     content = header.version, header.schema.columns, header.indexed_columns

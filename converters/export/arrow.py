@@ -11,7 +11,7 @@ import numpy as np
 from converters.core.arrays import Batch
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
-from converters.mindrecord.header import Column
+from converters.mindrecord.header import ColumnType
 from converters.mindrecord.reader import RaggedRows
 from converters.readers.shards import Shards, open_shards
 from converters.readers.views import View, Viewer
@@ -114,7 +114,7 @@ def _token_columns_of_trl(batch: Batch) -> Any:
     )
 
 
-def _array(values: Any, column: Column | None) -> Any:
+def _array(values: Any, column: ColumnType | None) -> Any:
     if isinstance(values, list):
         is_text = column is not None and column.type == "string"
         return pyarrow.array(values, pyarrow.large_string() if is_text else pyarrow.large_binary())

@@ -13,8 +13,7 @@ from converters.layouts.columns import COLUMNS, Block, Column, Dimensions
 from converters.layouts.registry import layout_of
 from converters.layouts.rows import Rows, RowSettings
 from converters.layouts.targets import Target
-from converters.mindrecord.header import Column as SchemaColumn
-from converters.mindrecord.header import Schema
+from converters.mindrecord.header import ColumnType, Schema
 from converters.mindrecord.padded import PaddedColumn, Piece, join_records, record_sizes
 from converters.vision.cells import IMAGES_COLUMN
 
@@ -51,11 +50,11 @@ class RowFormat:
 
     def schema(self, description: str) -> Schema:
         columns = {
-            name: SchemaColumn("int32", column.shape(self._sizes))
+            name: ColumnType("int32", column.shape(self._sizes))
             for name, (column, _) in self._columns.items()
         }
         if self.has_images:
-            columns[IMAGES_COLUMN] = SchemaColumn("bytes")
+            columns[IMAGES_COLUMN] = ColumnType("bytes")
         return Schema.of(columns, description)
 
     def record_sizes(self, rows: Rows, image_sizes: IntVector | None) -> IntVector:

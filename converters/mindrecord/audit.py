@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.mindrecord import index
-from converters.mindrecord.header import Column, Header, ShardError
+from converters.mindrecord.header import ColumnType, ShardError, ShardHeader
 from converters.mindrecord.reader import ShardSet
 from converters.mindrecord.records import decode_scalars
 from converters.mindrecord.scan import scan_rows
@@ -34,7 +34,7 @@ def check_rows(shards: ShardSet) -> None:
 class ScannedShard:
     """A data file whose rows were located without its index."""
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: ShardHeader) -> None:
         self._path, self._header = path, header
         self._table: NDArray[np.int64] = scan_rows(path, header)
         self.rows = ShardSet([path], lambda *_: self._table)
@@ -80,7 +80,7 @@ class ScannedShard:
             partial.unlink(missing_ok=True)
 
 
-def _is_copy(column: Column, copy: Any, value: Any) -> bool:
+def _is_copy(column: ColumnType, copy: Any, value: Any) -> bool:
     if column.type == "string":  # FileWriter's copy ends at the first NUL
         return copy in (value, value.partition("\0")[0])
     if column.type.startswith("int"):

@@ -12,7 +12,7 @@ from converters.core.errors import MindshardError
 LENGTH_BYTES = 8  # every header and record starts with its length, a little-endian u64
 _LONGEST_HEADER = 128 << 20
 
-Size = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
+HeaderNumber = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 
 
 class ShardError(MindshardError):
@@ -26,7 +26,7 @@ class ShardError(MindshardError):
         return f"{self.path}: {self.cause}"
 
 
-class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+class ColumnType(msgspec.Struct, frozen=True, omit_defaults=True):
     type: Literal["int32", "int64", "float32", "float64", "string", "bytes"]
     shape: tuple[int, ...] | None = None
 
@@ -38,37 +38,37 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 class Schema(msgspec.Struct, frozen=True):
     blob_fields: list[str]
     desc: str
-    columns: dict[str, Column] = msgspec.field(name="schema")
+    columns: dict[str, ColumnType] = msgspec.field(name="schema")
 
     @classmethod
-    def of(cls, columns: dict[str, Column], description: str = "") -> "Schema":
+    def of(cls, columns: dict[str, ColumnType], description: str = "") -> "Schema":
         ordered = dict(sorted(columns.items()))
         return cls([name for name in ordered if ordered[name].is_blob], description, ordered)
 
     @property
-    def blobs(self) -> dict[str, Column]:
+    def blobs(self) -> dict[str, ColumnType]:
         """In stored order. Like MindSpore, we sort the names and ignore `blob_fields`."""
         return {name: column for name, column in sorted(self.columns.items()) if column.is_blob}
 
     @property
-    def scalars(self) -> dict[str, Column]:
+    def scalars(self) -> dict[str, ColumnType]:
         return {name: column for name, column in sorted(self.columns.items()) if not column.is_blob}
 
 
-class RowGroup(msgspec.Struct, frozen=True):
-    id: Size
-    offset: Size
+class RowGroupOffset(msgspec.Struct, frozen=True):
+    id: HeaderNumber
+    offset: HeaderNumber
 
 
 class Page(msgspec.Struct, frozen=True):
-    end_row_id: Size
-    page_id: Size
-    page_size: Size
+    end_row_id: HeaderNumber
+    page_id: HeaderNumber
+    page_size: HeaderNumber
     page_type: Literal["BLOB_DATA", "RAW_DATA"]
-    page_type_id: Size
-    row_group_ids: list[RowGroup]
-    shard_id: Size
-    start_row_id: Size
+    page_type_id: HeaderNumber
+    row_group_ids: list[RowGroupOffset]
+    shard_id: HeaderNumber
+    start_row_id: HeaderNumber
 
 
 class IndexField(msgspec.Struct, frozen=True):
@@ -76,17 +76,17 @@ class IndexField(msgspec.Struct, frozen=True):
     schema_id: int = 0
 
 
-class Header(msgspec.Struct, frozen=True, kw_only=True):
-    header_size: Size
+class ShardHeader(msgspec.Struct, frozen=True, kw_only=True):
+    header_size: HeaderNumber
     index_fields: list[IndexField] | None = None
     page: list[Page] | None
-    page_size: Size
+    page_size: HeaderNumber
     compression_size: int = 0
     schemas: Annotated[list[Schema], msgspec.Meta(min_length=1, max_length=1)] = msgspec.field(
         name="schema"
     )
     shard_addresses: list[str]
-    shard_id: Size
+    shard_id: HeaderNumber
     statistics: Any = None
     version: Literal["2.0", "3.0"] = "3.0"
 
@@ -131,7 +131,7 @@ def with_length(payload: bytes) -> bytes:
     return len(payload).to_bytes(LENGTH_BYTES, "little") + payload
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> ShardHeader:
     """Parse the header. `check_pages` says whether the rest of the file lives up to it."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
@@ -156,12 +156,12 @@ def read_header(path: Path) -> Header:
     if not plausible:
         raise ShardError(path, "is not a MindRecord file: it does not start with a header.")
     try:
-        return msgspec.json.decode(text, type=Header)
+        return msgspec.json.decode(text, type=ShardHeader)
     except (ValueError, RecursionError) as error:
         raise ShardError(path, f"has a damaged or unknown MindRecord header: {error}.") from error
 
 
-def check_pages(path: Path, header: Header) -> None:
+def check_pages(path: Path, header: ShardHeader) -> None:
     """Refuse a page table that contradicts itself or reaches past the end of the file."""
     fault = _contradiction(header)
     if fault:
@@ -174,7 +174,7 @@ def check_pages(path: Path, header: Header) -> None:
         )
 
 
-def _contradiction(header: Header) -> str | None:
+def _contradiction(header: ShardHeader) -> str | None:
     if header.shard_id >= len(header.shard_addresses):
         return "the shard's number is not in the list of its set"
     if not all(header.shard_addresses) or "\0" in "".join(header.shard_addresses):

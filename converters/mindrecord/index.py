@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.mindrecord.header import LENGTH_BYTES, Header, ShardError
+from converters.mindrecord.header import LENGTH_BYTES, ShardError, ShardHeader
 
 INDEX_COLUMNS = (
     "ROW_ID",
@@ -34,7 +34,7 @@ def index_path(shard: Path) -> Path:
     return shard.with_name(shard.name + ".db")
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     """A row group: its range of rows, and where their records start."""
 
     start: int
@@ -45,7 +45,7 @@ class Group(NamedTuple):
     blob_page: int
 
 
-def row_groups(header: Header) -> list[Group]:
+def row_groups(header: ShardHeader) -> list[RowGroup]:
     """Those that have rows, in row order."""
     raw_places = {
         group.id: (page.page_id, group.offset)
@@ -54,14 +54,16 @@ def row_groups(header: Header) -> list[Group]:
         for group in page.row_group_ids
     }
     return [
-        Group(p.start_row_id, p.end_row_id, p.page_type_id, *raw_places[p.page_type_id], p.page_id)
+        RowGroup(
+            p.start_row_id, p.end_row_id, p.page_type_id, *raw_places[p.page_type_id], p.page_id
+        )
         for p in header.blob_pages
         if p.start_row_id < p.end_row_id
     ]
 
 
 def locate_rows(
-    header: Header, raw_sizes: NDArray[np.int64], blob_sizes: NDArray[np.int64]
+    header: ShardHeader, raw_sizes: NDArray[np.int64], blob_sizes: NDArray[np.int64]
 ) -> NDArray[np.int64]:
     """The index table that follows from the page table and each record's size."""
     table = np.empty((len(blob_sizes), len(INDEX_COLUMNS)), np.int64)
@@ -78,7 +80,7 @@ def locate_rows(
 
 def write_index(
     path: Path,
-    header: Header,
+    header: ShardHeader,
     table: NDArray[np.int64],
     copies: Iterable[Sequence[Any]] = (),
 ) -> None:
@@ -150,7 +152,7 @@ def _check_length(path: Path) -> None:
         raise sqlite3.DatabaseError(f"it has {size:,} of {page_size * pages:,} bytes")
 
 
-def stored_table(shard: Path, header: Header) -> NDArray[np.int64]:
+def stored_table(shard: Path, header: ShardHeader) -> NDArray[np.int64]:
     """The whole index in row order, whether or not it agrees with the header."""
     with opened_index(shard) as database:
         check_name(shard, database)
@@ -199,7 +201,7 @@ def _stored_names(database: sqlite3.Connection) -> list[str]:
     return [name for (name,) in database.execute("SELECT NAME FROM SHARD_NAME LIMIT 2")]
 
 
-def fits_pages(header: Header, table: NDArray[np.int64]) -> bool:
+def fits_pages(header: ShardHeader, table: NDArray[np.int64]) -> bool:
     raw_sizes = table[:, RAW_END] - table[:, RAW_START]
     blob_sizes = table[:, BLOB_END] - table[:, BLOB_START]
     sizes = np.concatenate([raw_sizes, blob_sizes])

@@ -71,7 +71,7 @@ def copied(data: bytes, starts: Offsets, dtype: np.dtype[Any], count: int) -> ND
 
 
 @dataclass
-class NarrowRows:
+class NarrowCells:
     """Checked rows, still at their stored widths. A slice of them is a new array of `dtype`.
 
     Widening them only as they are needed keeps the result in the processor's cache.
@@ -86,7 +86,7 @@ class NarrowRows:
         return np.concatenate(parts, axis=1, dtype=self.dtype, casting="unsafe")
 
 
-def decode_integers(data: bytes, starts: Offsets, ends: Offsets, dtype: Any) -> NarrowRows:
+def decode_integers(data: bytes, starts: Offsets, ends: Offsets, dtype: Any) -> NarrowCells:
     """The cells between `starts` and `ends` as the rows of one array.
 
     Whole batches are copied at a common width, which reaches past the shorter cells. So `data`
@@ -102,7 +102,7 @@ def decode_integers(data: bytes, starts: Offsets, ends: Offsets, dtype: Any) -> 
     if prefixes[:, :COUNT_BYTES].tobytes() != count.to_bytes(COUNT_BYTES, "big") * len(starts):
         raise UnequalCells
     if not count:
-        return NarrowRows(prefixes[:, :0], prefixes[:, :0], dtype)
+        return NarrowCells(prefixes[:, :0], prefixes[:, :0], dtype)
     if sizes[shortest] < count:
         raise ValueError(f"an integer cell is too short for its {count} elements")
 
@@ -119,7 +119,7 @@ def decode_integers(data: bytes, starts: Offsets, ends: Offsets, dtype: Any) -> 
     tail = copied(data, ends - (count - least) * tail_type.itemsize, tail_type, count - least)
     if heads is not None and least < most:
         np.copyto(head[:, least:], tail[:, : most - least], where=_from(most - least)[most - heads])
-    return NarrowRows(head, tail[:, most - least :], dtype)
+    return NarrowCells(head, tail[:, most - least :], dtype)
 
 
 def _from(count: int) -> NDArray[np.bool_]:

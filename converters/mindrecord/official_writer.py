@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from converters.core.extras import needs_extra
-from converters.mindrecord.header import Header, read_header
+from converters.mindrecord.header import ShardHeader, read_header
 
 _HEADER_BYTES = 1 << 20  # room for 5,000 pages, beyond what our own layout needs
 
@@ -21,7 +21,7 @@ def require_mindspore() -> None:
 
 
 def write_with_mindspore(
-    folder: Path, planned: Header, batches: Iterable[list[dict[str, Any]]]
+    folder: Path, planned: ShardHeader, batches: Iterable[list[dict[str, Any]]]
 ) -> Path:
     """Write one shard of a set into `folder`, with its index, and return its path.
 

@@ -13,9 +13,15 @@ from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 from converters.core.files.open_files import OpenFiles
 from converters.mindrecord import index, records
-from converters.mindrecord.extents import Extents
-from converters.mindrecord.header import Header, ShardError, base_name, check_pages, read_header
+from converters.mindrecord.header import (
+    ShardError,
+    ShardHeader,
+    base_name,
+    check_pages,
+    read_header,
+)
 from converters.mindrecord.integers import UnequalCells
+from converters.mindrecord.locations import RecordLocations
 from converters.mindrecord.mapped import LONGEST_RECORD, MappedFiles, map_files
 from converters.mindrecord.sizes import read_sizes, sizes_in
 
@@ -29,11 +35,11 @@ def members_of(path: Path) -> list[Path]:
     return members
 
 
-def listed_members(path: Path, header: Header) -> list[Path]:
+def listed_members(path: Path, header: ShardHeader) -> list[Path]:
     return [path.parent / base_name(address) for address in header.shard_addresses]
 
 
-def checked_header(path: Path, any_name: bool = False) -> Header:
+def checked_header(path: Path, any_name: bool = False) -> ShardHeader:
     header = read_header(path)
     check_pages(path, header)
     if header.own_name != path.name and not any_name:
@@ -46,7 +52,7 @@ def checked_header(path: Path, any_name: bool = False) -> Header:
 
 
 RowNumbers = Sequence[int] | IntVector
-RowFinder = Callable[[Path, Header], NDArray[np.int64]]
+RowFinder = Callable[[Path, ShardHeader], NDArray[np.int64]]
 _BYTES_AT_ONCE = 3 << 19
 _UNDECODABLE = (ValueError, OverflowError, RecursionError)
 _ROWS_AT_ONCE = 512
@@ -88,7 +94,10 @@ class ShardSet:
                     (rows + g.start, number, start_of(g.raw_page) + g.raw_offset) for g in groups
                 ]
             rows += len(blob)
-        self._blobs, self._raws = Extents(blob_sizes, blob_groups), Extents(raw_sizes, raw_groups)
+        self._blobs, self._raws = (
+            RecordLocations(blob_sizes, blob_groups),
+            RecordLocations(raw_sizes, raw_groups),
+        )
         self._files = OpenFiles()
         _keep_freed_memory()
 

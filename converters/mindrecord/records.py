@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from converters.mindrecord import integers
-from converters.mindrecord.header import LENGTH_BYTES, Column, Schema, with_length
+from converters.mindrecord.header import LENGTH_BYTES, ColumnType, Schema, with_length
 from converters.mindrecord.integers import Offsets
 
 NO_SCALARS = with_length(msgspec.msgpack.encode({"id": 0}))  # MindSpore's placeholder
@@ -25,21 +25,21 @@ def encode_row(schema: Schema, row: Mapping[str, Any]) -> tuple[bytes, bytes]:
     return raw, encode_blob(schema.blobs, row)
 
 
-def encode_blob(columns: Mapping[str, Column], row: Mapping[str, Any]) -> bytes:
+def encode_blob(columns: Mapping[str, ColumnType], row: Mapping[str, Any]) -> bytes:
     cells = [_encode_cell(column, row[name]) for name, column in columns.items()]
     if len(cells) > 1:
         cells = [len(cell).to_bytes(LENGTH_BYTES, "big") + cell for cell in cells]
     return with_length(b"".join(cells) if cells else _NO_BLOBS)
 
 
-def _encode_cell(column: Column, value: Any) -> bytes:
+def _encode_cell(column: ColumnType, value: Any) -> bytes:
     if column.type == "bytes":
         return bytes(value)
     array = np.asarray(value, column.type)
     return integers.encode_integers(array) if array.dtype.kind == "i" else array.tobytes()
 
 
-def decode_scalars(columns: Mapping[str, Column], record: bytes) -> dict[str, Any]:
+def decode_scalars(columns: Mapping[str, ColumnType], record: bytes) -> dict[str, Any]:
     """Numbers come back in the column's type: the file stores whichever is shortest."""
     if record != with_length(payload := record[LENGTH_BYTES:]):
         raise ValueError(_WRONG_LENGTH)
@@ -54,7 +54,10 @@ def decode_scalars(columns: Mapping[str, Column], record: bytes) -> dict[str, An
 
 
 def decode_blobs(
-    columns: Mapping[str, Column], records: list[bytes], has_widths: bool, integer_type: Any = None
+    columns: Mapping[str, ColumnType],
+    records: list[bytes],
+    has_widths: bool,
+    integer_type: Any = None,
 ) -> dict[str, Any]:
     """Arrays stacked over the records, bytes as lists. Version "2.0" stores no widths."""
     parsed = parse_blobs(columns, *joined(records), has_widths, integer_type)
@@ -74,7 +77,7 @@ def joined(records: list[bytes]) -> tuple[bytes, Offsets]:
 
 
 def parse_blobs(
-    columns: Mapping[str, Column],
+    columns: Mapping[str, ColumnType],
     data: bytes,
     sizes: Offsets,
     has_widths: bool,
@@ -102,7 +105,12 @@ def parse_blobs(
 
 
 def _decode_cells(
-    column: Column, data: bytes, starts: Offsets, ends: Offsets, has_widths: bool, integer_type: Any
+    column: ColumnType,
+    data: bytes,
+    starts: Offsets,
+    ends: Offsets,
+    has_widths: bool,
+    integer_type: Any,
 ) -> Any:
     if column.type == "bytes":
         return [data[start:end] for start, end in zip(starts, ends, strict=True)]

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.core.files.open_files import OpenFiles
-from converters.mindrecord.header import LENGTH_BYTES, Header, ShardError
+from converters.mindrecord.header import LENGTH_BYTES, ShardError, ShardHeader
 from converters.mindrecord.index import fits_pages, locate_rows
 
 
-def scan_rows(path: Path, header: Header) -> NDArray[np.int64]:
+def scan_rows(path: Path, header: ShardHeader) -> NDArray[np.int64]:
     """The table that the shard's index should hold."""
     files = OpenFiles()
     raw, blob = np.zeros((2, header.row_count), np.int64)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.mindrecord import index
-from converters.mindrecord.header import LENGTH_BYTES, Header, ShardError
+from converters.mindrecord.header import LENGTH_BYTES, ShardError, ShardHeader
 
-Sizes = tuple[NDArray[Any], NDArray[Any]]  # of the raw records, and of the blob records
+RecordSizes = tuple[NDArray[Any], NDArray[Any]]  # of the raw records, and of the blob records
 
 _OFFSETS = [index.RAW_START, index.RAW_END, index.BLOB_START, index.BLOB_END]
 _GROUP_COLUMNS = [index.RAW_PAGE, index.GROUP, index.BLOB_PAGE]
@@ -21,12 +21,12 @@ _OF_ONE_GROUP = f"""
 """
 
 
-def sizes_in(table: NDArray[np.int64]) -> Sizes:
+def sizes_in(table: NDArray[np.int64]) -> RecordSizes:
     raw_starts, raw_ends, blob_starts, blob_ends = (table[:, column] for column in _OFFSETS)
     return raw_ends - raw_starts, blob_ends - blob_starts
 
 
-def read_sizes(shard: Path, header: Header) -> Sizes:
+def read_sizes(shard: Path, header: ShardHeader) -> RecordSizes:
     """Refuses an index that disagrees with the header, on which MindSpore would crash."""
     groups = index.row_groups(header)
     # A row for each of `_OFFSETS`, and a column for each of the shard's rows.
@@ -46,7 +46,7 @@ def _misplaced(shard: Path) -> ShardError:
 
 
 def _read_in_order(
-    database: sqlite3.Connection, groups: list[index.Group], offsets: NDArray[Any]
+    database: sqlite3.Connection, groups: list[index.RowGroup], offsets: NDArray[Any]
 ) -> bool:
     """For the usual index, whose rows were inserted in order. False for any other.
 
@@ -68,7 +68,7 @@ def _read_in_order(
 
 
 def _read_in_any_order(
-    shard: Path, database: sqlite3.Connection, groups: list[index.Group], offsets: NDArray[Any]
+    shard: Path, database: sqlite3.Connection, groups: list[index.RowGroup], offsets: NDArray[Any]
 ) -> bool:
     """False if a row is not in its group. A row that is not listed is left with no size."""
     rows, is_sound = offsets.shape[1], True
@@ -92,7 +92,7 @@ def _can_hold(offsets: NDArray[Any], values: NDArray[np.int64]) -> bool:
     return bool(0 <= values.min() <= values.max() <= np.iinfo(offsets.dtype).max)
 
 
-def _fills_pages(header: Header, groups: list[index.Group], offsets: NDArray[Any]) -> bool:
+def _fills_pages(header: ShardHeader, groups: list[index.RowGroup], offsets: NDArray[Any]) -> bool:
     """Whether each group's records lie back to back, and each page ends with its last record."""
     used = [0] * len(header.pages)
     for group in groups:

@@ -12,7 +12,7 @@ import numpy as np
 
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
-from converters.mindrecord.header import Header, IndexField, Page, RowGroup, Schema
+from converters.mindrecord.header import IndexField, Page, RowGroupOffset, Schema, ShardHeader
 
 _FORBIDDEN_IN_NAMES = "\\/:*?\"<>|`&';"
 # FileWriter's own bounds, which it checks before appending to a file.
@@ -62,7 +62,7 @@ class SetHeaders:
         largest_shard = max(int(max(raw[run].sum(), blob[run].sum())) for run in runs)
         page_size = _fit_page(largest_shard, largest_record)
         self._pages = [_paginate(raw[run], blob[run], page_size, n) for n, run in enumerate(runs)]
-        self._common = Header(
+        self._common = ShardHeader(
             header_size=1 << 40,
             index_fields=[IndexField(name) for name in indexed] or None,
             page=None,
@@ -75,7 +75,7 @@ class SetHeaders:
         header_size = max(_SMALLEST_HEADER, _round_up(needed))
         self._common = msgspec.structs.replace(self._common, header_size=header_size)
 
-    def header(self, shard: int) -> Header:
+    def header(self, shard: int) -> ShardHeader:
         return msgspec.structs.replace(
             self._common, page=self._pages[shard] or None, shard_id=shard
         )
@@ -96,7 +96,7 @@ def _paginate(raw: IntVector, blob: IntVector, page_size: int, shard: int) -> li
     """All blob pages, then the raw pages that hold the same row groups."""
     raw_ends, blob_ends = (np.concatenate([[0], sizes.cumsum()]) for sizes in (raw, blob))
     pages: list[Page] = []
-    raw_pages: list[list[RowGroup]] = []
+    raw_pages: list[list[RowGroupOffset]] = []
     raw_used: list[int] = []
     start = 0
     while start < len(blob):
@@ -105,12 +105,14 @@ def _paginate(raw: IntVector, blob: IntVector, page_size: int, shard: int) -> li
             for ends in (raw_ends, blob_ends)
         )
         group, used = len(pages), int(blob_ends[end] - blob_ends[start])
-        pages.append(Page(end, group, used, "BLOB_DATA", group, [RowGroup(0, 0)], shard, start))
+        pages.append(
+            Page(end, group, used, "BLOB_DATA", group, [RowGroupOffset(0, 0)], shard, start)
+        )
         raw_size = int(raw_ends[end] - raw_ends[start])
         if not raw_pages or raw_used[-1] + raw_size > page_size:
             raw_pages.append([])
             raw_used.append(0)
-        raw_pages[-1].append(RowGroup(group, raw_used[-1]))
+        raw_pages[-1].append(RowGroupOffset(group, raw_used[-1]))
         raw_used[-1] += raw_size
         start = end
     for number, (groups, used) in enumerate(zip(raw_pages, raw_used, strict=True)):
@@ -119,7 +121,7 @@ def _paginate(raw: IntVector, blob: IntVector, page_size: int, shard: int) -> li
     return pages
 
 
-def write_data_file(path: Path, header: Header, blocks: Iterable[bytes]) -> str:
+def write_data_file(path: Path, header: ShardHeader, blocks: Iterable[bytes]) -> str:
     """Write all blob records and then all raw records, cut into any blocks. Returns the SHA-256."""
     digest = hashlib.sha256()
     # Building the next block, hashing and writing all overlap: the last two release the GIL.
@@ -134,7 +136,7 @@ def write_data_file(path: Path, header: Header, blocks: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
-def write_all_but_blobs(path: Path, header: Header, raw_record: bytes) -> None:
+def write_all_but_blobs(path: Path, header: ShardHeader, raw_record: bytes) -> None:
     """For rows that all have this raw record. The blob pages stay holes, for others to fill."""
     with path.open("wb") as file:
         file.write(header.to_bytes())
@@ -144,7 +146,7 @@ def write_all_but_blobs(path: Path, header: Header, raw_record: bytes) -> None:
                 file.write(raw_record * (page.page_size // len(raw_record)))
 
 
-def _paged(header: Header, blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+def _paged(header: ShardHeader, blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
     written = header.to_bytes()
     yield written
     position, blocks, block = len(written), iter(blocks), memoryview(b"")

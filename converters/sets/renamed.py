@@ -7,7 +7,7 @@ from pathlib import Path
 
 from converters.core import manifest as m
 from converters.core.errors import MindshardError
-from converters.mindrecord.header import Header, ShardError, read_header
+from converters.mindrecord.header import ShardError, ShardHeader, read_header
 from converters.mindrecord.reader import checked_header, listed_members
 from converters.sets.locate import find_manifest, no_shards, sets_in, split_folders
 from converters.sets.manifests import Output
@@ -99,7 +99,7 @@ def _has_own_name(path: Path) -> bool:
     return True
 
 
-def _claims(folder: Path, member: Header) -> list[list[Path]]:
+def _claims(folder: Path, member: ShardHeader) -> list[list[Path]]:
     """For each place in the set of `member`, the files whose headers say that it is theirs."""
     claims: list[list[Path]] = [[] for _ in member.shard_addresses]
     for path in sorted(folder.iterdir()):

@@ -9,7 +9,7 @@ from mindspore.dataset import MindDataset
 from mindspore.mindrecord import FileReader, FileWriter
 
 from converters.mindrecord import index, writer
-from converters.mindrecord.header import Column, Schema
+from converters.mindrecord.header import ColumnType, Schema
 from converters.mindrecord.padded import PaddedColumn, join_records
 from converters.mindrecord.reader import ShardSet, members_of
 from converters.mindrecord.records import decode_blobs, encode_row
@@ -60,7 +60,7 @@ def read_with_mindspore(path):
 
 
 def write_ours(folder, schema, rows, shards):
-    schema = Schema.of(msgspec.convert(schema, dict[str, Column]))
+    schema = Schema.of(msgspec.convert(schema, dict[str, ColumnType]))
     raws, blobs = zip(*(encode_row(schema, row) for row in rows), strict=True)
     raw, blob = (np.array([len(record) for record in records]) for records in (raws, blobs))
     names = writer.numbered_names("x.mindrecord", shards)
@@ -129,7 +129,7 @@ def test_every_head_length_of_a_padded_row(length, fill, high):
     records = [data[end - size - 8 : end] for end, size in zip(ends, sizes, strict=True)]
     expected = [[*values[:head], *[fill] * (length - head)] for head in heads]
     for rows in (slice(None), slice(1, None), slice(None, 0, -1), slice(-1, None)):
-        decoded = decode_blobs({"x": Column("int32", (-1,))}, records[rows], has_widths=True)
+        decoded = decode_blobs({"x": ColumnType("int32", (-1,))}, records[rows], has_widths=True)
         assert decoded["x"].tolist() == expected[rows]
 
 

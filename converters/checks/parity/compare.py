@@ -10,7 +10,7 @@ import numpy as np
 from converters.checks.parity import streams
 from converters.checks.parity.streams import Arrays, Order
 from converters.mindrecord import index
-from converters.mindrecord.header import Header, ShardError
+from converters.mindrecord.header import ShardError, ShardHeader
 from converters.mindrecord.scan import scan_rows
 from converters.readers.shards import Shards
 from converters.sets.locate import PathName, locate
@@ -88,7 +88,7 @@ def _compare_pixels(shards: Shards) -> Difference | None:
     return None
 
 
-def _scanned_if_index_is_harmless(path: Any, header: Header) -> Any:
+def _scanned_if_index_is_harmless(path: Any, header: ShardHeader) -> Any:
     """An index that points at anything but whole records can crash MindSpore."""
     true, stored = scan_rows(path, header), index.stored_table(path, header)
     parts = slice(index.RAW_PAGE, index.GROUP), slice(index.GROUP, None)

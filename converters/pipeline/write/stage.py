@@ -11,7 +11,7 @@ from converters.core import limits
 from converters.core.arrays import IntVector
 from converters.layouts.row_format import RowFormat
 from converters.layouts.rows import Rows
-from converters.mindrecord.header import Header
+from converters.mindrecord.header import ShardHeader
 from converters.mindrecord.records import NO_SCALARS
 from converters.mindrecord.writer import SetHeaders, write_all_but_blobs
 from converters.pipeline.executors.base import Executor, Task
@@ -19,7 +19,7 @@ from converters.pipeline.spool import Spool
 from converters.pipeline.write.hash_follower import HashFollower
 from converters.pipeline.write.tasks import (
     DataTask,
-    Hashes,
+    FileHashes,
     IndexTask,
     OfficialTask,
     PageTask,
@@ -39,10 +39,10 @@ class WriteSettings:
 
 
 @dataclass(frozen=True)
-class _Shard:
+class _PlannedShard:
     path: Path
     index_path: Path
-    header: Header
+    header: ShardHeader
     first_row: int
 
 
@@ -60,41 +60,41 @@ class SplitWriter:
         files: dict[str, tuple[Path, Path]],
         executor: Executor,
         advance_to: Callable[[float], object],
-    ) -> Hashes:
+    ) -> FileHashes:
         """`files` maps each shard's final name to the paths of its data file and its index."""
         schema = self._format.schema(self._settings.description)
         headers = SetHeaders(list(files), schema, raw_sizes(self._sizes), self._sizes)
         shards = [
-            _Shard(*paths, headers.header(number), headers.cuts[number])
+            _PlannedShard(*paths, headers.header(number), headers.cuts[number])
             for number, paths in enumerate(files.values())
         ]
         has_idle_workers = len(shards) < min(executor.local_workers, _MOST_FOLLOWERS)
         has_pages = len(shards[0].header.blob_pages) > 1
         if has_idle_workers and has_pages and not self._settings.through_mindspore:
             return self._by_page(shards, executor, advance_to)
-        hashes: Hashes = {}
+        hashes: FileHashes = {}
         for done in executor.map(chain.from_iterable(map(self._whole_shard_tasks, shards))):
             hashes |= done
             advance_to(len(self._rows) * len(hashes) / (2 * len(shards)))
         return hashes
 
-    def _content(self, shard: _Shard, start: int, end: int) -> ShardRows:
+    def _content(self, shard: _PlannedShard, start: int, end: int) -> ShardRows:
         run = slice(shard.first_row + start, shard.first_row + end)
         return ShardRows(self._format, self._spool.of_rows(self._rows[run]), self._sizes[run])
 
-    def _index_task(self, shard: _Shard) -> IndexTask:
+    def _index_task(self, shard: _PlannedShard) -> IndexTask:
         sizes = self._sizes[shard.first_row :][: shard.header.row_count]
         return IndexTask(shard.index_path, shard.header, sizes)
 
-    def _whole_shard_tasks(self, shard: _Shard) -> list[Task[Hashes]]:
+    def _whole_shard_tasks(self, shard: _PlannedShard) -> list[Task[FileHashes]]:
         content = self._content(shard, 0, shard.header.row_count)
         if self._settings.through_mindspore:
             return [OfficialTask(shard.path, shard.index_path, shard.header, content)]
         return [DataTask(shard.path, shard.header, content), self._index_task(shard)]
 
     def _by_page(
-        self, shards: list[_Shard], executor: Executor, advance_to: Callable[[float], object]
-    ) -> Hashes:
+        self, shards: list[_PlannedShard], executor: Executor, advance_to: Callable[[float], object]
+    ) -> FileHashes:
         """Every page's place is known. The shards take turns, so that all hashes keep up."""
         indexes = [executor.start(self._index_task(shard)) for shard in shards]
         pages = ([(shard, page) for page in shard.header.blob_pages] for shard in shards)

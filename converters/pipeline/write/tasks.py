@@ -14,7 +14,7 @@ from converters.core.files.open_files import OpenFiles
 from converters.layouts.row_format import RowFormat
 from converters.layouts.rows import Rows
 from converters.mindrecord import index
-from converters.mindrecord.header import Header
+from converters.mindrecord.header import ShardHeader
 from converters.mindrecord.official_writer import write_with_mindspore
 from converters.mindrecord.records import NO_SCALARS
 from converters.mindrecord.writer import write_data_file
@@ -22,7 +22,7 @@ from converters.pipeline.spool import SpooledRows
 
 _BLOCK_BYTES = 8 << 20
 
-Hashes = dict[Path, str]
+FileHashes = dict[Path, str]
 
 
 @dataclass
@@ -41,10 +41,10 @@ class ShardRows:
 @dataclass
 class DataTask:
     path: Path
-    header: Header
+    header: ShardHeader
     content: ShardRows
 
-    def __call__(self) -> Hashes:
+    def __call__(self) -> FileHashes:
         blobs = (self.content.format.records(*block) for block in self.content.blocks())
         raws = [NO_SCALARS * len(self.content.record_sizes)]
         return {self.path: write_data_file(self.path, self.header, chain(blobs, raws))}
@@ -67,10 +67,10 @@ class PageTask:
 @dataclass
 class IndexTask:
     path: Path
-    header: Header
+    header: ShardHeader
     blob_sizes: IntVector
 
-    def __call__(self) -> Hashes:
+    def __call__(self) -> FileHashes:
         self.path.unlink(missing_ok=True)  # from a worker that was lost
         table = index.locate_rows(self.header, raw_sizes(self.blob_sizes), self.blob_sizes)
         index.write_index(self.path, self.header, table)
@@ -81,10 +81,10 @@ class IndexTask:
 class OfficialTask:
     path: Path
     index_path: Path
-    header: Header
+    header: ShardHeader
     content: ShardRows
 
-    def __call__(self) -> Hashes:
+    def __call__(self) -> FileHashes:
         batches = (self.content.format.arrays(*block) for block in self.content.blocks())
         with tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
             written = write_with_mindspore(Path(folder), self.header, batches)

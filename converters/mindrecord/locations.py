@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from converters.core.arrays import IntVector
 
 
-class Extents:
+class RecordLocations:
     """The records of a row group lie back to back, so only each group needs a place of its own.
 
     `sizes` has an array for each shard. `groups` has the first row, the shard and the file offset
