@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test lint compat
+.PHONY: demo quick test lint compat
 
 demo: $(VENV)/.demo
 	$(BIN)/mindshard convert examples/chat_zh.jsonl --tokenizer demo --seq-length 128 \
@@ -11,9 +12,12 @@ demo: $(VENV)/.demo
 	$(BIN)/mindshard parity out/demo
 
 # Many tests start the command. Each start would compile it where Python writes no bytecode.
-test: $(VENV)/.dev
+quick: $(VENV)/.dev
 	$(BIN)/python -m compileall -q converters tools
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(PYTEST) --ignore tests/integration
+
+test: quick
+	$(PYTEST) tests/integration
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

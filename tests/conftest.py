@@ -11,7 +11,6 @@ import pytest
 from converters import convert
 from converters.readers import open_shards
 from tests.support import write_jsonl
-from tools import mindformers_cpu
 
 # Tests run side by side, and their models are tiny: more threads would only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -45,20 +44,6 @@ def converted(tmp_path):
         return Converted(folder, convert(data, output=folder, **settings))
 
     return run
-
-
-@pytest.fixture(scope="module")
-def mindformers(tmp_path_factory):
-    """Its dataset class changes MindSpore's global settings, so they are put back."""
-    from mindspore import dataset as mindspore_dataset
-
-    config = mindspore_dataset.config
-    names = ("seed", "prefetch_size", "num_parallel_workers")
-    before = {name: getattr(config, f"get_{name}")() for name in names}
-    mindformers_cpu.prepare(tmp_path_factory.mktemp("mindformers"))
-    yield
-    for name, value in before.items():
-        getattr(config, f"set_{name}")(value)
 
 
 @dataclass

@@ -33,7 +33,7 @@ def python(*arguments, cwd=ROOT, env=None, **options):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        env=os.environ | (env or {}),
         capture_output=True,
         text=True,
         timeout=300,

@@ -3,13 +3,12 @@
 import json
 import random
 
-import numpy as np
 import pytest
 
 from converters import MindshardError
 from converters.readers import open_shards
 from tests.encoding.jinja_support import chatml, said
-from tests.support import DEMO, chat, reference_tokenizer
+from tests.support import DEMO, chat
 
 EOS = 2
 HISTORY = [said("user", "q1"), said("assistant", "a1"), said("user", "q2")]
@@ -169,39 +168,11 @@ def test_a_cut_leaves_one_prompt(converted, truncate, limits):
     assert [sides(row) for row in result.rows] == expected
 
 
-def test_a_token_that_straddles_the_header_is_scored_on_both_sides(converted, tiny_model):
-    family = {"user": "{text}", "answer_header": "A: ", "answer": "{text}{eos}", "join": True}
-    records = [pair("你好", "a\n\n", "你")]
-    [row] = converted(records, tokenizer=tiny_model, template=family, target="paired").rows
-    (prompt, chosen, _), (other, rejected, _) = sides(row)
-    decode = reference_tokenizer(tiny_model).decode
-    assert prompt == other and len(decode(prompt)) < len("你好A: ")
-    assert [decode(prompt + answer) for answer in (chosen, rejected)] == [
-        "你好A: a\n\n<eos>",
-        "你好A: 你<eos>",
-    ]
-
-
 def test_a_template_that_changes_the_prompt_for_one_answer(converted, stand_in):
     folder = stand_in("{{ 'Think hard. ' if messages[-1].thinking }}" + chatml("{{ m.content }}"))
     records = [pair(HISTORY, [GOOD | more], [BAD]) for more in ({}, {"reasoning": "r"})]
     result = converted(records, tokenizer=folder, target="paired")
     assert result.manifest.counts.dropped == {"prompts_differ": 1}
-
-
-def test_llama_factorys_sample_on_qwen(converted, assets):
-    folder, path = assets / "tokenizers/qwen2.5", assets / "corpora/llama_factory/dpo_zh_demo.json"
-    rows = converted(path, tokenizer=folder, target="paired", seq_length=2048, strict=True).rows
-    tokenizer = reference_tokenizer(folder)
-    roles = {"human": "user", "gpt": "assistant", "system": "system"}
-    for record, row in zip(json.loads(path.read_bytes()), rows, strict=True):
-        asked = [said(roles[turn["from"]], turn["value"]) for turn in record["conversations"]]
-        wanted = tokenizer.apply_chat_template(asked, add_generation_prompt=True, return_dict=False)
-        for name, (prompt, answer, rest) in zip(("chosen", "rejected"), sides(row), strict=True):
-            turns = [*asked, said("assistant", record[name]["value"])]
-            assert prompt + answer + rest == tokenizer.apply_chat_template(turns, return_dict=False)
-            assert prompt in (wanted, wanted[:-1]) and tokenizer.decode(rest) == "\n"
-        assert sides(row)[0][0] == sides(row)[1][0]
 
 
 def test_dedup_and_splits(converted):
@@ -213,18 +184,6 @@ def test_dedup_and_splits(converted):
         for split in ("train", "validation")
     )
     assert (len(train), len(validation)) == (15, 5) and not train & validation
-
-
-def test_both_writers_agree_and_the_counts_are_those_of_the_rows(converted):
-    records = [pair("q" * n, "a" * (n % 5 + 1), "b" * (n % 7 + 1)) for n in range(1, 30)]
-    ours, theirs = (converted(records, target="paired", writer=w) for w in ("builtin", "mindspore"))
-    assert ours.rows == theirs.rows
-    train = ours.manifest.splits["train"]
-    totals = [
-        sum(np.sum(row[f"{side}_{name}"]) for row in ours.rows for side in ("chosen", "rejected"))
-        for name in ("attention_mask", "loss_mask")
-    ]
-    assert [train.tokens, train.trained_tokens, train.positions] == [*totals, 29 * 2 * 257]
 
 
 @pytest.mark.parametrize(

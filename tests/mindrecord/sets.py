@@ -1,10 +1,15 @@
-"""Sets from MindSpore's own FileWriter, and MindSpore's view of any set."""
+"""Sets from MindSpore's FileWriter or from ours, and MindSpore's view of any set."""
 
 import json
 import sqlite3
 from contextlib import closing
 
+import msgspec
 import numpy as np
+
+from converters.mindrecord import index, writer
+from converters.mindrecord.header import ColumnType, Schema
+from converters.mindrecord.records import encode_row
 
 SCHEMA = {
     "ids": {"type": "int32", "shape": [-1]},
@@ -49,6 +54,20 @@ def write_with_file_writer(path, rows, shards=1, schema=SCHEMA, **options):
         writer.write_raw_data(rows[start : start + step], **options)
     writer.commit()
     return path if shards == 1 else path.with_name(path.name + "0")
+
+
+def write_ours(folder, schema, rows, shards):
+    schema = Schema.of(msgspec.convert(schema, dict[str, ColumnType]))
+    raws, blobs = zip(*(encode_row(schema, row) for row in rows), strict=True)
+    raw, blob = (np.array([len(record) for record in records]) for records in (raws, blobs))
+    names = writer.numbered_names("x.mindrecord", shards)
+    layout = writer.SetHeaders(names, schema, raw, blob)
+    for number, name in enumerate(names):
+        run, header = slice(*layout.cuts[number : number + 2]), layout.header(number)
+        writer.write_data_file(folder / name, header, blobs[run] + raws[run])
+        table = index.locate_rows(header, raw[run], blob[run])
+        index.write_index(index.index_path(folder / name), header, table)
+    return folder / names[-1]
 
 
 def write_version_2(path, arrays):

@@ -14,7 +14,7 @@ import pytest
 
 from converters import convert
 from converters.core.errors import MindshardError
-from tests.mindrecord.sets import cut, flip, mindspore_rows
+from tests.mindrecord.sets import cut, flip
 from tests.support import DEMO_MODEL, SAMPLE, chat, mindshard, python, tree, write_jsonl
 from tools import kill_test
 from tools.kill_test import Case, Trial, ended, run, started, visible_files
@@ -172,17 +172,6 @@ def test_without_an_exchange_ctrl_c_restores_the_old_set_at_once(job):
     assert visible_files(job.folder) == job.old
 
 
-def test_an_interrupted_flat_swap_fails_to_open_in_mindspore_too(tmp_path):
-    trial = Trial(Case(flat=True, replacing=True), SAMPLE, tmp_path / "set")
-    patterns = [r"remove .*1\.db", r"rename .*1\.new", r"rename .*1\.db\.new"]
-    for pattern in patterns:
-        trial.kill_at_step(next(n for n, s in enumerate(trial.steps) if re.search(pattern, s)))
-        assert trial.judge() == "a set that does not open"
-        with pytest.raises(RuntimeError):
-            mindspore_rows(f"{trial.output}0")
-    trial.repeat()
-
-
 def test_ctrl_c_in_a_flat_swap_finishes_it(tmp_path):
     trial = Trial(Case(flat=True, replacing=True), SAMPLE, tmp_path / "set")
     trial.reset()
@@ -239,17 +228,3 @@ def test_more_shards_and_chunks_than_descriptors(tmp_path):
         write_jsonl(tmp_path / f"data/{number}.jsonl", [chat("a", "b")])
     result = python("-c", WITH_64_DESCRIPTORS, "data", cwd=tmp_path)
     assert result.stdout == "[100, 100, 100, 100] []\n", result.stderr
-
-
-def test_mindspore_gets_the_descriptors_that_it_needs_or_a_message(converted):
-    from converters.readers.mindspore import make_dataset
-
-    folder = converted([chat("a", "b")] * 100, shards=100, seq_length=8).folder
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 64, hard))
-    try:
-        assert sum(1 for _ in make_dataset(folder, 1).create_tuple_iterator(num_epochs=1)) == 100
-        with pytest.raises(MindshardError, match="Raise `ulimit -n`"):
-            make_dataset(folder, 1, epochs=hard)
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

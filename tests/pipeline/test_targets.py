@@ -10,9 +10,8 @@ import pytest
 import yaml
 
 from converters import convert
-from converters.checks.parity.compare import check_parity
 from converters.layouts.packing import best_fit_decreasing
-from tests.support import DEMO, SAMPLE, SMOLLM, chat
+from tests.support import DEMO, SAMPLE, chat
 
 EOS, IGNORE = 2, -100
 BARE = {"user": "{text}", "answer": "{text}{eos}"}
@@ -28,38 +27,6 @@ def example(*texts):
 
 def padded(values, length, fill):
     return [*values, *[fill] * length][:length]
-
-
-PAIRS = [("问" * (1 + n % 3), "答" * n) for n in range(1, 20)]
-RECORDS = [chat(*pair) for pair in PAIRS]
-
-
-@pytest.mark.parametrize("writer", ["builtin", "mindspore"])
-@pytest.mark.parametrize("target", ["aligned", "aligned-qwen", "shifted"])
-def test_unpacked_layouts(converted, target, writer):
-    result = converted(
-        RECORDS, template=BARE, target=target, seq_length=13, pad_id=300, shards=4, writer=writer
-    )
-    for pair, row in zip(PAIRS, result.rows, strict=True):
-        real, real_labels = example(*pair)
-        ids, labels = padded(real, 14, 300), padded(real_labels, 14, IGNORE)
-        mask = padded([1] * len(real), 14, 0)
-        assert (
-            row
-            == {
-                "aligned": {"input_ids": ids, "labels": labels},
-                "aligned-qwen": {"input_ids": ids, "target_ids": labels, "attention_mask": mask},
-                "shifted": {
-                    "input_ids": ids[:-1],
-                    "labels": labels[1:],
-                    "loss_mask": [int(label != IGNORE) for label in labels[1:]],
-                    "position_ids": list(range(13)),
-                },
-            }[target]
-        )
-    trained = sum(label != IGNORE for pair in PAIRS for label in example(*pair)[1][:14])
-    assert result.manifest.splits["train"].trained_tokens == trained
-    assert check_parity(result.folder).difference is None
 
 
 def test_truncation(converted):
@@ -93,24 +60,6 @@ def unpack(row):
         assert row["position_ids"][piece] == list(range(piece.stop - piece.start))
     samples = [(tuple(row["input_ids"][p]), tuple(row["labels"][p])) for p in pieces]
     return [sample for sample in samples if set(sample[1]) != {IGNORE}]
-
-
-@pytest.mark.parametrize("slots", [3, 128])
-def test_packing_loses_nothing_and_crosses_no_boundary(converted, slots):
-    settings = {"template": BARE, "target": "packed", "seq_length": 20, "pack_slots": slots}
-    result = converted(RECORDS * 3, shards=2, **settings)
-    cut = [[values[:21] for values in example(*pair)] for pair in PAIRS * 3]
-    expected = Counter((tuple(ids[:-1]), tuple(labels[1:])) for ids, labels in cut)
-    assert Counter(sample for row in result.rows for sample in unpack(row)) == expected
-    for row in result.rows:
-        assert (len(row["actual_seq_len"]), row["actual_seq_len"][-1]) == (slots, 20)
-        assert row["loss_mask"] == [int(label != IGNORE) for label in row["labels"]]
-    for entry in np.load(result.folder / "train.samples.npy"):
-        stored = result.rows[entry["row"]]["input_ids"][entry["start"] :][: entry["length"]]
-        assert stored == cut[entry["record"] - 1][0][:-1]
-    reseeded = converted(RECORDS * 3, seed=1, **settings).rows
-    assert reseeded != result.rows and sorted(map(str, reseeded)) == sorted(map(str, result.rows))
-    assert check_parity(result.folder).difference is None
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -164,14 +113,6 @@ def test_text_and_dialogues_keep_their_order(converted):
     assert ids == [
         padded(row, 6, 0) for row in (example("问", "答")[0], text, example("问", "好")[0])
     ]
-
-
-def test_the_yaml_names_a_safe_pad_when_pad_is_eos(converted):
-    result = converted([chat("q", "a", "q", "b")], tokenizer=SMOLLM)
-    [(ids, labels)], special = result.samples, result.manifest.special_ids
-    config = yaml.safe_load((result.folder / "mindformers.yaml").read_text())
-    assert special.pad == special.eos and labels.count(special.eos) == 2
-    assert config["model"]["model_config"]["pad_token_id"] not in ids
 
 
 def test_an_awkward_folder_name_stays_text_in_the_yaml(tmp_path):

@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from converters import convert
-from tests.support import DEMO, ROOT, SAMPLE, chat, invoke, write_foreign, write_jsonl
+from tests.support import DEMO, ROOT, SAMPLE, chat, invoke, write_jsonl
 
 TWO_TURNS = chat("你好", "再见", "one more", "done")
 USER, ASSISTANT, EOS = DEMO.id_to_piece(195), DEMO.id_to_piece(196), DEMO.eos_id()
@@ -169,24 +169,6 @@ def test_mock_rows_read_as_their_numbers(converted):
     assert list(map(int, numbers)) == [*done.rows[0]["input_ids"], done.rows[0]["labels"][-1]]
 
 
-def test_a_foreign_set_shows_ids_or_text_and_its_trained_padding(tmp_path):
-    pytest.importorskip("mindspore")
-    question, answer = DEMO.encode("你好"), DEMO.encode("再见")
-    ids = [195, *question, 196, *answer, EOS, 0, 0, 0]
-    labels = [-100] * (len(question) + 2) + ids[len(question) + 2 :]
-    path = write_foreign(tmp_path / "set", [{"input_ids": ids, "labels": labels, "extra": [7, 8]}])
-    (row,) = rows_of(path, "--tokenizer", "demo")
-    assert marked(row)[2:] == [
-        ("control", False, ASSISTANT),
-        ("text", True, "再见"),
-        ("control", True, "</s>"),
-        ("padding", True, "<unk> ×3"),
-    ]
-    assert row["other_columns"] == {"extra": "7 8"}
-    assert marked(rows_of(path)[0])[1] == ("ids", True, " ".join(map(str, [*answer, EOS])))
-    assert "--tokenizer" in inspect(path).stdout
-
-
 @pytest.mark.parametrize("target", ["aligned", "aligned-qwen", "shifted", "packed"])
 @pytest.mark.parametrize("pad_id", [0, EOS])
 def test_masks_are_found_without_a_manifest(converted, target, pad_id):
@@ -196,14 +178,6 @@ def test_masks_are_found_without_a_manifest(converted, target, pad_id):
     trained = [text for _, is_trained, text in runs if is_trained]
     assert trained == ["再见", "</s>", "done", "</s>"] * (1 + (target == "packed"))
     assert runs[-1][:2] == ("padding", False)
-
-
-def test_labels_that_fit_no_layout_are_shown_apart(tmp_path):
-    pytest.importorskip("mindspore")
-    row = {"input_ids": [5, 6, 7, 8], "labels": [9, 10, -100], "actual_seq_len": [2, 4]}
-    path = write_foreign(tmp_path / "set", [row])
-    assert marked(rows_of(path)[0])[:2] == [("ids", False, "5 6 7 8"), ("ids", True, "9 10")]
-    assert "labels are not the input_ids" in inspect(path).stdout
 
 
 @pytest.mark.parametrize("model", ["qwen-tiktoken/qwen.tiktoken", "qwen2.5"])

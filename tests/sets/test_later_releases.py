@@ -7,7 +7,6 @@ import pytest
 
 from converters import MindshardError, convert
 from converters.readers import open_shards
-from converters.readers.pytorch import make_loader
 from tests.support import SAMPLE, mindshard
 
 
@@ -32,23 +31,6 @@ def add_unknowns(manifest):
 @pytest.fixture
 def result(converted):
     return converted(SAMPLE, target="shifted")
-
-
-def test_unknown_keys_and_values_do_not_stop_a_reader(result, tmp_path):
-    def labels():
-        loader = make_loader(result.folder, 4, view="transformers", trim=True)
-        return [batch["labels"].tolist() for batch in loader]
-
-    before = result.rows, labels()
-    edit(result.folder, add_unknowns)
-    assert (result.rows, labels()) == before
-    for command in (
-        ["verify"],
-        ["inspect"],
-        ["report", "--output", tmp_path / "report.html"],
-        ["doctor", "--config", result.folder / "mindformers.yaml"],
-    ):
-        assert mindshard(*command, result.folder).returncode == 0
 
 
 def test_writing_a_manifest_again_keeps_what_is_unknown(result, tmp_path):

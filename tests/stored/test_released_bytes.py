@@ -43,6 +43,7 @@ CASES = {
         for name in ("belle", "longllama", "nemo-hellaswag", "nemo-squad", "ocrvqa", "qa-t5")
     },
 }
+WITH_TRANSFORMERS = ["jinja", "recipe-ocrvqa"]  # run in tests/integration/
 
 
 def hashes(case, folder):
@@ -70,7 +71,7 @@ def content(path, folder):
     return json.dumps([counts, described]).encode()
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if case not in WITH_TRANSFORMERS])
 def test_the_same_bytes_as_released(case, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert hashes(case, tmp_path / "out") == json.loads(RECORDED.read_bytes())[case]

@@ -1,0 +1,59 @@
+"""Compiled templates give what Jinja gives, whatever a template asks of a text."""
+
+import subprocess
+import sys
+from datetime import datetime
+
+import pytest
+
+from converters.core.conversation import Conversation, Message
+from converters.core.errors import MindshardError
+from converters.encoding.templates.jinja.compiled.renderer import CompiledRenderer
+from converters.encoding.templates.jinja.compiled.trace import Trace
+from converters.encoding.templates.jinja.compiled.traces import Traces
+from converters.encoding.templates.jinja.renderer import JinjaRenderer
+from tests.encoding.jinja_support import chatml, said
+
+
+def compiled_renderer(source, traces):
+    return CompiledRenderer(JinjaRenderer("test", source, {}, datetime(2025, 1, 1)), traces)
+
+
+def test_a_wrong_trace_stops_the_run_in_the_next_chunk():
+    traces, question = Traces(), Conversation([Message("user", "Why?")])
+    renderer = compiled_renderer("{{ messages[0].content }}", traces)
+    for _ in range(10):
+        renderer.render(question)
+    [shape] = traces.shapes.values()
+    shape.traces[0] = Trace([str], ["wrong"], [], (1,))
+    traces.start_chunk()
+    with pytest.raises(MindshardError, match="--encoder reference"):
+        renderer.render(question)
+
+
+@pytest.mark.parametrize(("encoder", "most"), [("auto", 10), ("reference", 200)])
+def test_only_the_reference_encoder_renders_every_record(
+    converted, stand_in, monkeypatch, encoder, most
+):
+    rendered, real = [], JinjaRenderer.render
+
+    def counted(self, conversation, *flags):
+        rendered.extend(m for m in conversation.messages if m.content.startswith("Why"))
+        return real(self, conversation, *flags)
+
+    monkeypatch.setattr(JinjaRenderer, "render", counted)
+    data = [{"messages": [said("user", f"Why {n}?"), said("assistant", "So.")]} for n in range(200)]
+    converted(data, tokenizer=stand_in(chatml("{{ m.content }}")), encoder=encoder, workers=1)
+    assert len(rendered) == most if encoder == "reference" else len(rendered) < most
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers fork only there")
+def test_loading_the_fast_encoder_leaves_a_fork_safe(stand_in):
+    script = (
+        "import os, sys, numpy, tokenizers\n"
+        "from converters.encoding.vocabularies.tokenizer_json import PipelineVocabulary\n"
+        "before = os.listdir('/proc/self/task')\n"
+        "PipelineVocabulary(open(sys.argv[1], 'rb').read(), fast=True)\n"
+        "assert 'fastokens' in sys.modules and os.listdir('/proc/self/task') == before\n"
+    )
+    subprocess.run([sys.executable, "-c", script, stand_in("") / "tokenizer.json"], check=True)
