@@ -1,15 +1,16 @@
-"""docs/remedies.md must quote what the code still says, and leave out no listed warning."""
+"""docs/remedies.md must quote errors as the code still says them, and hold every warning."""
 
 import ast
 import re
 
 import pytest
 
-from converters.core.wording import LOSSES, UNASKED_REASONS
-from tests.support import ROOT
+from converters.core.notices import DECLARED, Declaration, Notice, warning
+from tests.support import ROOT, python
+from tools.write_remedies import declarations, page
 
 PAGE = (ROOT / "docs/remedies.md").read_text("utf-8")
-OURS, _ = PAGE.split("\n## Errors of MindFormers and MindSpore\n")
+OURS = re.sub(r"<!--.*\n\n(\|.*\n)+", "", PAGE.split("\n## Errors of MindFormers")[0])
 QUOTES = [
     quote.strip()
     for cell in re.findall(r"^\| (.*?) \|(?!.*\n\|---)", OURS, re.MULTILINE)  # but no header's
@@ -41,21 +42,42 @@ def test_every_quote_is_in_the_source():
     assert [quote for quote in QUOTES if not occurs(quote, lines)] == []
 
 
-@pytest.mark.parametrize("note", LOSSES)
-def test_every_loss_is_on_the_page(note):
-    assert any(occurs(quote, LOSSES[note]) for quote in QUOTES)
+def test_the_tables_of_warnings_are_those_of_the_declarations():
+    assert page() == PAGE, "run python -m tools.write_remedies"
 
 
-def test_every_unasked_drop_is_on_the_page():
-    assert UNASKED_REASONS.keys() - set(QUOTES) == set()
+def test_a_new_declaration_reaches_its_table(monkeypatch):
+    module = "converters.sources.containers.tables"
+    notice = Notice("new", "warning", "Saw {count} <cell{s}|row{s}>.", "Look at {place}.")
+    monkeypatch.setitem(DECLARED, "new", Declaration(notice, "See [this](a.md).", module, False))
+    section = page().split("### Tables")[1].split("###")[0]
+    assert "| Saw ... \\<cells\\|rows>. | Look at ... See [this](a.md). |" in section
 
 
-def test_every_warning_about_files_is_on_the_page():
-    warnings = [
-        text_of(node.args[0])
-        for node in nodes_under("converters/sources")
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Finding"
-        if not any(keyword.arg == "is_quiet" for keyword in node.keywords)
+def test_every_notice_comes_from_a_declaration():
+    makers = [
+        path.name
+        for path in (ROOT / "converters").rglob("*.py")
+        if re.search(r"\bNotice\(", path.read_text("utf-8"))
     ]
-    assert warnings
-    assert [text for text in warnings if not any(occurs(quote, text) for quote in QUOTES)] == []
+    assert makers == ["notices.py"]
+
+
+def test_a_warning_needs_a_remedy_and_a_code_of_its_own():
+    with pytest.raises(ValueError, match="no remedy"):
+        warning("new", "Something is lost.")
+    with pytest.raises(ValueError, match="declared twice"):
+        warning("malformed", "Something is lost.", "Mend it.")
+
+
+def test_the_report_has_the_words_for_the_codes_that_a_manifest_counts():
+    """It runs in a process that has converted nothing."""
+    script = "import converters.preview.drops, converters.core.notices as n; print(*n.DECLARED)"
+    declarations()
+    counted = {
+        code
+        for code, entry in DECLARED.items()
+        if entry.drops_records
+        or (entry.notice.severity == "remark" and entry.notice.text.startswith("{count} "))
+    }
+    assert {"too_long", "answer_without_stop"} <= counted <= {*python("-c", script).stdout.split()}

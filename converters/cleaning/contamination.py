@@ -11,6 +11,9 @@ from converters.cleaning.units import Units
 from converters.core.arrays import BoolVector, IntVector
 from converters.core.conversation import Conversation, Item
 from converters.core.errors import DroppedRecord
+from converters.core.notices import drop_reason
+
+CONTAMINATED = drop_reason("contaminated", "they share a long run of text with a test item")
 
 LONG_RUN = 24  # units: 12 words, or 24 Chinese characters
 SHORT_TEXT = 16  # a shorter text of a test item counts wherever it stands whole, from this length
@@ -68,7 +71,7 @@ class ForbiddenRuns:
             hit = hits[first]
             quote, place = units.quote(starts[hit], lengths[hit]), runs["item"][found[hit]]
             detail = f"it shares {quote[:200]!r} with {self.places[place]}"
-            faults[int(owner)] = DroppedRecord("contaminated", detail)
+            faults[int(owner)] = DroppedRecord(CONTAMINATED, detail)
         return faults
 
     def _candidates(self, units: Units, is_question: BoolVector) -> tuple[IntVector, IntVector]:

@@ -9,7 +9,7 @@ import click
 
 from converters.core.errors import MindshardError
 from converters.core.files.addresses import refuse_addresses
-from converters.core.printable import printable
+from converters.core.wording import printable
 
 FAULT_FOUND, BAD_INPUT, INTERRUPTED = 1, 2, 130
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from converters.core.manifest import REJECTS, Manifest, sample_table_name
-from converters.core.wording import NOTES, REASONS, counted, with_count
+from converters.core.wording import counted
+from converters.preview.drops import kept_notes, meaning_of
 from converters.preview.padding import padding_advice
 from converters.trainers.config import read_training_job
 from converters.trainers.finishing import TRAIN_YAML, changes_in
@@ -26,13 +27,11 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
     dropped = counts.read - counts.kept
     lines = [f"Records: {counts.read:,} read, {counts.kept:,} kept, {dropped:,} dropped"]
     lines += [
-        f"  {n:,} dropped: {REASONS[reason]} ({reason})" for reason, n in counts.dropped.items()
+        f"  {n:,} dropped: {meaning_of(reason)} ({reason})" for reason, n in counts.dropped.items()
     ]
     if dropped:
         lines.append(f"  Each is listed in {sidecar(REJECTS)}")
-    lines += [
-        f"  {with_count(n, NOTES[note])}" for note, n in counts.notes.items() if note in NOTES
-    ]
+    lines += [f"  {note}" for note in kept_notes(manifest)]
     if manifest.recipe.train == "each":
         samples = sum(share.distinct for s in manifest.splits.values() for share in s.sources)
         lines.append(f"Samples: {samples:,}, from the {counted(counts.kept, 'record')}")

@@ -13,8 +13,7 @@ from typing import Any
 
 import click
 
-from converters.core.printable import printable
-from converters.core.wording import counted
+from converters.core.wording import counted, printable
 from converters.preview.decoding import DecodedPart, Run
 
 _MARGIN = 28

@@ -123,11 +123,20 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     dataset: str | list[str] | None = None
 
 
+# The first release refuses a key that it does not know, so any other is stored only if it is set.
+_FIRST_RELEASE_KEYS = frozenset({
+    "sources", "tokenizer", "template", "target", "seq_length", "target_length",
+    "max_prompt_tokens", "max_answer_tokens", "truncate", "train", "padding", "shards", "seed",
+    "validation", "test", "dedup", "shuffle", "pack_slots", "pack_split", "max_packs", "bos_id",
+    "eos_id", "pad_id", "date", "encoder", "writer", "description", "skip_bad", "compat",
+})  # fmt: skip
+
+
 def stored_recipe(recipe: Recipe) -> dict[str, Any]:
-    """The first release refuses a key that it does not know, so later ones are stored if set."""
     content: dict[str, Any] = msgspec.to_builtins(recipe)
-    keys = msgspec.structs.fields(Recipe)
-    for key in keys[Recipe.__struct_fields__.index("compat") + 1 :]:
-        if getattr(recipe, key.name) == key.default:
-            del content[key.name]
-    return content
+    usual = Recipe(sources=[], tokenizer="")
+    return {
+        key: value
+        for key, value in content.items()
+        if key in _FIRST_RELEASE_KEYS or getattr(recipe, key) != getattr(usual, key)
+    }

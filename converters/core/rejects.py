@@ -2,7 +2,19 @@
 
 import msgspec
 
-MALFORMED = "malformed"
+from converters.core.notices import drop_reason
+
+MALFORMED = drop_reason("malformed", "malformed")
+NO_ANSWER = drop_reason(
+    "no_answer",
+    "no answer token to train on",
+    "If the cut took the answers, raise --seq-length or use --truncate left.",
+)
+PROMPTS_DIFFER = drop_reason(
+    "prompts_differ",
+    "the two sides of the pair have different prompts",
+    "Give both sides the same turns before their last answers.",
+)
 
 
 class Rejected(msgspec.Struct, frozen=True):

@@ -1,9 +1,19 @@
 """The token that ends a document. A chat model's EOS often ends a turn instead."""
 
+from collections.abc import Iterator
+
 from converters.core.errors import MindshardError
-from converters.core.notices import Notices
+from converters.core.notices import Notice, warning
 from converters.encoding.settings import EncodeSettings
 from converters.encoding.vocabularies.tokenizer import Tokenizer
+
+_CHAT_STOP = warning(
+    "documents_end_in_chat_stop",
+    "Documents end in {stop}, which ends a chat turn.",
+    "Pretraining usually has another token: {remedy}. To keep {stop}, pass --document-end-id "
+    "{eos}.",
+    manual="See [the token that ends a document](megatron.md#the-token-that-ends-a-document).",
+)
 
 # No file of a chat model says what ended a text in pretraining. Only the tokens' names tell.
 _TURN_ENDS = (
@@ -22,9 +32,7 @@ def chosen_document_end(settings: EncodeSettings, tokenizer: Tokenizer) -> int |
     return token
 
 
-def warn_of_chat_stop(
-    settings: EncodeSettings, tokenizer: Tokenizer | None, notices: Notices
-) -> None:
+def chat_stop_warnings(settings: EncodeSettings, tokenizer: Tokenizer | None) -> Iterator[Notice]:
     """For a set that has documents."""
     has_chosen = settings.document_end is not None or "eos" in settings.special_ids
     if has_chosen or tokenizer is None:
@@ -38,7 +46,4 @@ def warn_of_chat_stop(
         remedy = f"to end them in {found[0]}, pass --document-end-id {added[found[0]].id}"
     else:
         remedy = "pass the EOS id of the base model as --document-end-id"
-    notices.warn(
-        f"Documents end in {stop}, which ends a chat turn. Pretraining usually has another token: "
-        f"{remedy}. To keep {stop}, pass --document-end-id {tokenizer.eos}."
-    )
+    yield _CHAT_STOP.filled(stop=stop, remedy=remedy, eos=tokenizer.eos)

@@ -14,6 +14,7 @@ import msgspec
 
 from converters.core.conversation import Conversation, Item
 from converters.core.errors import DroppedRecord
+from converters.core.notices import Notice
 from converters.encoding.objectives import AllAnswers, Example, Render, is_trained_answer
 from converters.encoding.spans import Span
 
@@ -22,7 +23,7 @@ class EachAnswer(AllAnswers):
     splits_items = True
     shares_examples: ClassVar[bool] = True
 
-    def examples(self, item: Item, notes: list[str], render: Render) -> list[Example]:
+    def examples(self, item: Item, notes: list[Notice], render: Render) -> list[Example]:
         [(whole,)] = super().examples(item, notes, render)
         if not isinstance(whole, Conversation):
             return [(whole,)]

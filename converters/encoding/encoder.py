@@ -8,12 +8,15 @@ import numpy as np
 from converters.core.arrays import BoolVector, IntMatrix
 from converters.core.conversation import Item
 from converters.core.errors import DroppedRecord, MalformedRecord
+from converters.core.notices import Notice, drop_reason
 from converters.encoding.cutting import cut_sides
 from converters.encoding.objectives import Example, no_answer
 from converters.encoding.sequences import Sequences
 from converters.encoding.settings import EncodeSettings
 from converters.encoding.spans import Span
 from converters.layouts.token_limits import TokenLimits
+
+_TOO_LONG = drop_reason("too_long", "too long for a row")
 
 Faults = dict[int, DroppedRecord | MalformedRecord]  # by example
 
@@ -36,7 +39,7 @@ class Tokenized:
     """
 
     items: list[Item]
-    notes: list[list[str]]  # by item
+    notes: list[list[Notice]]  # by item
     item_of: list[int]  # by example
     is_splittable: BoolVector  # by example
     sequences: Sequences
@@ -58,7 +61,7 @@ class Fitted:
 class Encoder(ABC):
     def __init__(self, settings: EncodeSettings, ids: VocabularyIds) -> None:
         self.settings, self.ids, self.objective = settings, ids, settings.objective()
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         self.has_answer_header = False
 
     @abstractmethod
@@ -81,7 +84,7 @@ class Encoder(ABC):
         if truncate in ("turns", "drop"):
             for number in self._examples_with(too_long):
                 detail = f"its {uncut_lengths[number].max()} tokens pass a length limit"
-                dropped[number] = DroppedRecord("too_long", detail)
+                dropped[number] = DroppedRecord(_TOO_LONG, detail)
         elif limits.whole:
             excess = (sequences.lengths - limits.whole).clip(min=0) * too_long
             if truncate == "left":

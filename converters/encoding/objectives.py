@@ -8,15 +8,25 @@ import msgspec
 from converters.core.arrays import IntVector
 from converters.core.conversation import Conversation, Document, Item, Message
 from converters.core.errors import DroppedRecord
+from converters.core.notices import Notice, remark, warning
+from converters.core.rejects import NO_ANSWER
 from converters.encoding.sequences import Sequences
 from converters.encoding.spans import Span
 
+_TRAILING_QUESTION_REMOVED = warning(
+    "trailing_question_removed",
+    "{count} records ended on a question or a tool result, which was removed.",
+    "If the answer lies beside the turns, call that field 'output'.",
+)
+_EMPTY_QUESTION = remark("empty_question", "{count} empty questions were kept")
+_EMPTY_ANSWER = remark("empty_answer", "{count} empty answers were kept, untrained")
+
 Example = tuple[Conversation | Document, ...]  # an entry for each of its sequences
-Render = Callable[[Conversation, list[str]], list[Span]]
+Render = Callable[[Conversation, list[Notice]], list[Span]]
 
 
 def no_answer(detail: str) -> DroppedRecord:
-    return DroppedRecord("no_answer", detail)
+    return DroppedRecord(NO_ANSWER, detail)
 
 
 class Objective:
@@ -28,7 +38,7 @@ class Objective:
     reads_pairs: ClassVar[bool] = False
     needs_answer_token: ClassVar[bool] = True  # after the cut
 
-    def examples(self, item: Item, notes: list[str], render: Render) -> list[Example]:
+    def examples(self, item: Item, notes: list[Notice], render: Render) -> list[Example]:
         """At least one, or else it raises DroppedRecord."""
         if isinstance(item, Conversation):
             tidy(item, notes)
@@ -77,7 +87,7 @@ class EveryToken(Objective):
     trains_prompts = True
 
 
-def tidy(conversation: Conversation, notes: list[str]) -> None:
+def tidy(conversation: Conversation, notes: list[Notice]) -> None:
     """End on an answer, and train no empty one: it would teach the model to say nothing."""
     messages = conversation.messages
     if not messages or messages[-1].role != "assistant":
@@ -85,13 +95,13 @@ def tidy(conversation: Conversation, notes: list[str]) -> None:
             messages.pop()
         if not messages:
             raise no_answer("the conversation has no answer")
-        notes.append("trailing_question_removed")
+        notes.append(_TRAILING_QUESTION_REMOVED)
     for message in messages:
         if not message.content or message.content.isspace():
             if message.role == "user":
-                notes.append("empty_question")
+                notes.append(_EMPTY_QUESTION)
             elif message.role == "assistant" and not message.tool_calls:
-                notes.append("empty_answer")
+                notes.append(_EMPTY_ANSWER)
                 message.trained = False
 
 

@@ -6,17 +6,35 @@ import numpy as np
 from converters.core.arrays import IGNORE, IntVector
 from converters.core.conversation import Conversation, Item, Message
 from converters.core.errors import DroppedRecord
+from converters.core.notices import Notice, drop_reason
+from converters.core.rejects import PROMPTS_DIFFER
 from converters.encoding.objectives import Example, Objective, Render, no_answer
 from converters.encoding.sequences import Sequences
+
+_UNPAIRED = drop_reason(
+    "unpaired",
+    "not a preference pair",
+    "Name the two answers with --field chosen=NAME --field rejected=NAME.",
+)
+_NO_PROMPT = drop_reason(
+    "no_prompt",
+    "the cut would take all of the pair's prompt",
+    "Raise --seq-length, or set --max-answer-tokens.",
+)
+_EQUAL_SIDES = drop_reason(
+    "equal_sides",
+    "the two sides of the pair are equal, at least after the cut",
+    "If they differ further on, raise --seq-length.",
+)
 
 
 class PreferencePair(Objective):
     sequences = 2
     reads_pairs = True
 
-    def examples(self, item: Item, notes: list[str], render: Render) -> list[Example]:
+    def examples(self, item: Item, notes: list[Notice], render: Render) -> list[Example]:
         if not (isinstance(item, Conversation) and item.rejected):
-            raise DroppedRecord("unpaired", "it has no rejected answer")
+            raise DroppedRecord(_UNPAIRED, "it has no rejected answer")
         prompt = [msgspec.structs.replace(message, trained=False) for message in item.messages[:-1]]
         chosen, rejected = item.messages[-1], item.rejected
         if not prompt:
@@ -49,7 +67,7 @@ class PreferencePair(Objective):
             shared = int(np.append(chosen != rejected, True).argmax())
             if shared < prompt - 1:
                 detail = "the template renders the prompt in another way for each answer"
-                faults[number] = DroppedRecord("prompts_differ", detail)
+                faults[number] = DroppedRecord(PROMPTS_DIFFER, detail)
             for side in sides:
                 ids, labels = whole.ids[side], whole.labels[side]
                 first = int(np.append(labels == ids, True).argmax())
@@ -66,10 +84,10 @@ class PreferencePair(Objective):
             chosen, rejected = (cut.ids[side] for side in _sides(cut, number))
             if not prompt:
                 detail = "an answer leaves no room for the prompt"
-                faults[number] = DroppedRecord("no_prompt", detail)
+                faults[number] = DroppedRecord(_NO_PROMPT, detail)
             elif prompt < len(chosen) and np.array_equal(chosen, rejected):
                 detail = f"both sides have the same {len(chosen):,} tokens"
-                faults[number] = DroppedRecord("equal_sides", detail)
+                faults[number] = DroppedRecord(_EQUAL_SIDES, detail)
         return faults
 
 

@@ -7,14 +7,32 @@ from converters.core.arrays import IGNORE
 from converters.core.conversation import Conversation, Document
 from converters.core.errors import DroppedRecord, MindshardError
 from converters.core.family import family_names
+from converters.core.notices import Notice, drop_reason, warning
 from converters.encoding.document_end import chosen_document_end
 from converters.encoding.settings import EncodeSettings
-from converters.encoding.spans import Span, Template, control
+from converters.encoding.spans import NOT_RENDERABLE, Span, Template, control
 from converters.encoding.templates.choice import TemplateSpec
 from converters.encoding.templates.family.template import FamilyTemplate
 from converters.encoding.templates.jinja.compiled.traces import Traces
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.targets import ALIGNED, SHIFTED
+
+_ARGUMENT_UNUSED = warning(
+    "unknown_template_arg",
+    "Template {template} does not use {key!r}, so that --template-arg does nothing.",
+    manual="Check the spelling in the model's template.",
+)
+
+_EMPTY_TEXT = drop_reason(
+    "empty_text",
+    "no text",
+    "A --filter such as 'chars(text) > 0' leaves them out quietly.",
+)
+_TEMPLATE_ARGS_UNUSED = warning(
+    "template_args_unused",
+    "{count} records have chat_template_kwargs that the template does not use.",
+    "Name another --template, or pass --ignore-field chat_template_kwargs.",
+)
 
 NO_DOCUMENTS = "Plain text has no prompt and no answer. Use another --target."
 
@@ -31,10 +49,10 @@ class Renderer:
             self.template = self._jinja(spec.jinja)
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Notice]:
         used = self.template.variables if self.template else frozenset()
         return [*(self.template.warnings if self.template else ())] + [
-            f"Template {self._spec.name} does not use {key!r}, so that --template-arg does nothing."
+            _ARGUMENT_UNUSED.filled(template=self._spec.name, key=key)
             for key in self._spec.arguments
             if key not in used
         ]
@@ -57,7 +75,7 @@ class Renderer:
         source = (self._spec.jinja or {}).get("processor")
         return self._jinja({"default": source}) if source else self.template
 
-    def render(self, item: Conversation | Document, notes: list[str]) -> list[Span]:
+    def render(self, item: Conversation | Document, notes: list[Notice]) -> list[Span]:
         if isinstance(item, Document):
             return self._render_document(item)
         template = self._visual_template if item.is_visual else self.template
@@ -67,12 +85,14 @@ class Renderer:
                 f"--template: a .jinja file, or one of {', '.join(family_names())}."
             )
         if item.template_args and not template.variables.issuperset(item.template_args):
-            notes += ["template_args_unused"] * (not item.counted_from)
+            notes += [_TEMPLATE_ARGS_UNUSED] * (not item.counted_from)
         if item.is_visual and any(message.images for message in item.messages):
             return self._with_images(template, item, notes)
         return template.render(item, notes)
 
-    def _with_images(self, template: Template, item: Conversation, notes: list[str]) -> list[Span]:
+    def _with_images(
+        self, template: Template, item: Conversation, notes: list[Notice]
+    ) -> list[Span]:
         processor = self._tokenizer.image_processor
         if processor is None or self._spec.family or not self._settings.takes_images:
             raise MindshardError(
@@ -90,7 +110,7 @@ class Renderer:
             else:
                 spans.append(span)
         if images:
-            raise DroppedRecord("not_renderable", "the template leaves out an image")
+            raise DroppedRecord(NOT_RENDERABLE, "the template leaves out an image")
         return spans
 
     def _render_document(self, document: Document) -> list[Span]:
@@ -98,7 +118,7 @@ class Renderer:
         if not self._settings.takes_documents:
             raise MindshardError(NO_DOCUMENTS)
         if not document.text.strip():
-            raise DroppedRecord("empty_text", "the text is empty")
+            raise DroppedRecord(_EMPTY_TEXT, "the text is empty")
         spans = [Span(document.text, True)]
         if tokenizer.starts_text_with_bos:
             spans.insert(0, control(tokenizer.bos or 0, True))

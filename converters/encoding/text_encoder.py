@@ -8,6 +8,7 @@ import numpy as np
 
 from converters.core.conversation import Item, is_splittable
 from converters.core.errors import DroppedRecord
+from converters.core.notices import Notice, drop_reason
 from converters.encoding.encoder import Encoder, Faults, Tokenized, VocabularyIds
 from converters.encoding.objectives import Example
 from converters.encoding.rendering import Renderer
@@ -18,6 +19,12 @@ from converters.encoding.templates.choice import TemplateSpec
 from converters.encoding.vocabularies.failures import UnencodableText
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.token_limits import TokenLimits
+
+_IMAGE_CUT = drop_reason(
+    "image_cut",
+    "the cut would fall in or before an image",
+    "Raise --seq-length.",
+)
 
 
 class TextEncoder(Encoder):
@@ -40,7 +47,7 @@ class TextEncoder(Encoder):
         return len(self._tokenizer.vocabulary.encode(texts)[0])
 
     def tokenize(self, items: list[Item]) -> Tokenized:
-        notes: list[list[str]] = [[] for _ in items]
+        notes: list[list[Notice]] = [[] for _ in items]
         item_of: list[int] = []
         every_example: list[Example] = []
         rendered: list[list[Span]] = []
@@ -138,7 +145,7 @@ class TextEncoder(Encoder):
             whole = [span.token for span in spans if span.text is None]
             if np.isin(kept, own).sum() < np.isin(whole, own).sum():
                 detail = "the cut would take some of an image's tokens; raise --seq-length"
-                dropped[number] = DroppedRecord("image_cut", detail)
+                dropped[number] = DroppedRecord(_IMAGE_CUT, detail)
         return dropped
 
 

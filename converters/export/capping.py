@@ -4,14 +4,24 @@ Its dataset class rebuilds a longer sample from the labels, turn by turn. That c
 labels are no copy of them, and can raise IndexError. So no longer sample is ever written.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from converters.core.arrays import IGNORE
 from converters.core.errors import MindshardError
+from converters.core.notices import Notice, warning
 from converters.core.recipe import Recipe
 from converters.export.segments import Segment, StoredSplit
+
+_LAST_TOKEN_LOST = warning(
+    "last_token_lost",
+    "{count} sequences lost their last trained token, because MindSpeed-LLM takes only {length} "
+    "tokens.",
+    "{remedy}",
+    manual="Use the printed `--seq-length` values: see [why](megatron.md#one-token-less).",
+)
 
 
 class Cap:
@@ -47,14 +57,9 @@ class Cap:
             f"takes, and cannot be cut: {reason}. {self._remedy}"
         )
 
-    @property
-    def warnings(self) -> list[str]:
-        if not self._trained_tokens_cut:
-            return []
-        return [
-            f"{self._trained_tokens_cut:,} sequences lost their last trained token, because "
-            f"MindSpeed-LLM takes only {self.length} tokens. {self._remedy}"
-        ]
+    def warnings(self) -> Iterator[Notice]:
+        if count := self._trained_tokens_cut:
+            yield _LAST_TOKEN_LOST.filled(count, length=self.length, remedy=self._remedy)
 
     @property
     def _remedy(self) -> str:

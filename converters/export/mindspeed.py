@@ -17,12 +17,19 @@ import numpy as np
 
 from converters.core.arrays import IGNORE, IntVector, starts_of
 from converters.core.errors import MindshardError
+from converters.core.notices import warning
 from converters.core.recipe import SPLITS
 from converters.export.capping import Cap
 from converters.export.indexed import indexed_writer
 from converters.export.segments import Segment, StoredSplit, open_splits
 from converters.export.staging import Exported, staged_files
 from converters.layouts.packing import best_fit_decreasing, rows_of_bins
+
+_PATH_IS_A_PATTERN = warning(
+    "path_is_a_pattern",
+    "MindSpeed-LLM reads --data-path as a pattern, and may not find these files.",
+    "Move them to a path without any of {signs}",
+)
 
 Columns = tuple[IntVector, ...]  # one sequence for each key
 
@@ -69,13 +76,10 @@ def export_mindspeed(
     settings = (
         f"--data-path {shlex.quote(prefix)} --split {shares} --seq-length {cap.length} {flags}"
     )
-    warnings = cap.warnings
+    warnings = [*cap.warnings()]
     if signs := "".join(dict.fromkeys(re.findall(r"[][(){}*+?|^$\\]", prefix))):
-        warnings.append(
-            "MindSpeed-LLM reads --data-path as a pattern, and may not find these files. "
-            f"Move them to a path without any of {signs}"
-        )
-    return Exported(unit, counts, staging.published, settings, warnings)
+        warnings.append(_PATH_IS_A_PATTERN.filled(signs=signs))
+    return Exported(unit, counts, staging.published, settings, [*map(str, warnings)])
 
 
 def _samples(split: StoredSplit, cap: Cap) -> Iterator[Columns]:

@@ -15,7 +15,7 @@ from converters.pipeline.publish.flat import FlatDestination
 from converters.pipeline.publish.folder import FolderDestination
 from converters.pipeline.request import build_request
 from converters.pipeline.run import run
-from converters.sources.inputs import Transform, refuse_remote_sources
+from converters.sources.inputs import Transform
 
 PathName = str | os.PathLike[str]
 
@@ -41,10 +41,8 @@ def convert(
     override those of `recipe`. `transform(record, split)` may rewrite each record first. With
     `flat`, `output` names a file, as in `converters.belle`. Bad input raises `MindshardError`.
     """
-    refuse_addresses(output, recipe, *inputs if isinstance(inputs, list | tuple) else [inputs])
+    refuse_addresses(output)
     request = build_request(inputs, recipe, settings)
-    refuse_addresses(request.recipe.tokenizer, request.recipe.template)
-    refuse_remote_sources(request.recipe.sources)  # before a folder is made for the output
     request.transform = transform
     if workers is not None and workers < 1:
         raise MindshardError(f"workers must be at least 1, not {workers}.")

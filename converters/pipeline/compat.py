@@ -5,6 +5,7 @@ from typing import Any
 
 from converters.core.conversation import Conversation, Item, Message
 from converters.core.errors import MindshardError
+from converters.core.notices import Notice
 from converters.core.recipe import Recipe
 from converters.encoding.objectives import Example, Objective, Render
 from converters.pipeline.encode.job import EncodeJob
@@ -27,7 +28,7 @@ class _AnyOtherRoleAnswers(TurnReader):
 class _Unchecked(Objective):
     needs_answer_token = False
 
-    def examples(self, item: Item, notes: list[str], render: Render) -> list[Example]:
+    def examples(self, item: Item, notes: list[Notice], render: Render) -> list[Example]:
         if isinstance(item, Conversation):
             return [(item,)]
         return super().examples(item, notes, render)

@@ -6,10 +6,21 @@ from pathlib import Path
 
 from converters.cleaning.contamination import SHORTEST_ITEM, ForbiddenRuns
 from converters.core.errors import MindshardError
-from converters.core.notices import Notices
+from converters.core.notices import Notices, remark, warning
 from converters.core.recipe import HUB_PREFIX, Source
-from converters.core.wording import counted, with_count
 from converters.sources.held_out import items_of
+
+_COMPARED = remark(
+    "compared_with_tests",
+    "Compared with the {count} test item{s} in {names} (fingerprint {fingerprint}).",
+)
+_TOO_SHORT = warning(
+    "test_items_too_short",
+    "{count} test items are not looked for, first {first}. They have no text of "
+    f"{SHORTEST_ITEM // 2} words or {SHORTEST_ITEM} Chinese characters.",
+    "Use a --filter for them.",
+    manual="See [test sets](cleaning.md#test-sets).",
+)
 
 
 def forbidden_runs(test_sets: list[str | Source], base: Path, notices: Notices) -> ForbiddenRuns:
@@ -18,15 +29,10 @@ def forbidden_runs(test_sets: list[str | Source], base: Path, notices: Notices) 
     names = ", ".join(source.title for source in sources)
     if len(runs.too_short) == len(runs.places):
         raise MindshardError(f"--decontaminate {names}: no item has a text that is long enough.")
-    items = counted(len(runs.places), "test item")
-    fingerprint = hashlib.sha256(runs.runs).hexdigest()[:12]  # a replay shows if the sets changed
-    notices.remark(f"Compared with the {items} in {names} (fingerprint {fingerprint}).")
+    fingerprint = hashlib.sha256(runs.runs).hexdigest()[:12]  # a repeat shows if the sets changed
+    notices.add(_COMPARED.filled(len(runs.places), names=names, fingerprint=fingerprint))
     if runs.too_short:
-        notices.warn(
-            f"{with_count(len(runs.too_short), 'test items are not looked for')}, first "
-            f"{runs.places[runs.too_short[0]]}. They have no text of {SHORTEST_ITEM // 2} words or "
-            f"{SHORTEST_ITEM} Chinese characters. Use a --filter for them."
-        )
+        notices.add(_TOO_SHORT.filled(len(runs.too_short), first=runs.places[runs.too_short[0]]))
     return runs
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.files.addresses import refuse_addresses
 from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.notices import Notices
@@ -22,7 +23,7 @@ from converters.sources.dataset_info import sources_of
 from converters.sources.fields import fold
 from converters.sources.filters import Filter
 from converters.sources.forms.table import FORM_NAMES
-from converters.sources.inputs import Input, Transform, find_inputs
+from converters.sources.inputs import Input, Transform, find_inputs, refuse_remote_sources
 from converters.sources.rewriting import Rewriter
 
 _USUAL = Recipe(sources=[], tokenizer="")
@@ -50,6 +51,7 @@ class Request:
 
 def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request:
     """Settings override the recipe. Inputs replace its sources, and are read like the first."""
+    refuse_addresses(recipe, *inputs if isinstance(inputs, list | tuple) else [inputs])
     content, base, where = _recipe_content(recipe)
 
     def from_here(name: str) -> str:
@@ -112,6 +114,8 @@ def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request
             "Rename the file, or name its folder."
         ) from error
     _check_together(checked_recipe)
+    refuse_addresses(checked_recipe.tokenizer, checked_recipe.template)
+    refuse_remote_sources(checked_recipe.sources)
     return Request(checked_recipe, base, objects, notices=notices)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from converters.core.errors import MindshardError
-from converters.core.notices import Notices
+from converters.core.notices import Notice, Notices, warning
 from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.layouts.base import Layout
 from converters.layouts.registry import layout_of
@@ -15,13 +15,43 @@ from converters.layouts.targets import ALIGNED, SEQ2SEQ, SHIFTED, load_target
 from converters.pipeline.plan.planner import Plan
 from converters.pipeline.publish.destination import Destination
 from converters.trainers.config import read_training_job
-from converters.trainers.finishing import TRAIN_YAML, SplitDescription, finished_yaml, target_for
+from converters.trainers.finishing import (
+    TRAIN_YAML,
+    SplitDescription,
+    require_split,
+    target_for,
+    train_yaml,
+)
 from converters.trainers.kinds import SHIFTING_MODEL_TYPES, UNSHIFTING_MODEL_TYPES
 from converters.trainers.rules import (
     check_batch,
     check_model,
     check_tokenizer_size,
     packing_obstacles,
+)
+
+_NOT_PACKED = warning(
+    "job_no_longer_packs",
+    "This job packed its samples, and now gets one a row. {problem}",
+    "{fix} To accept one a row: --target {target}",
+    manual="Or make the change that the message names.",
+)
+_OTHER_TARGET = "Pass --target {}, or your training YAML as --train-config."
+_NEEDS_SEQ2SEQ = warning(
+    "needs_seq2seq", "{model} is an encoder-decoder model.", f"Pass --target {SEQ2SEQ}."
+)
+_NO_ENCODER = warning(
+    "no_encoder", "{model} is no encoder-decoder model.", _OTHER_TARGET.format(SHIFTED)
+)
+_NEEDS_SHIFT = warning(
+    "needs_shifted_labels",
+    "In MindFormers, {model} needs labels that are shifted.",
+    _OTHER_TARGET.format(SHIFTED),
+)
+_SHIFTS_AGAIN = warning(
+    "labels_shifted_twice",
+    "In MindFormers, {model} would shift these labels again.",
+    _OTHER_TARGET.format(ALIGNED),
 )
 
 
@@ -36,35 +66,29 @@ def recipe_keys_of(path: Path, given: dict[str, Any], notices: Notices) -> dict[
     target = given.get("target") or target_for(job, length)
     layout = layout_of(load_target(target))
     columns = load_target(target).columns  # finished once on trial, so that it cannot fail late
-    finished_yaml(
-        path, SplitDescription(layout, columns, length, [Path("a.mindrecord")], None, 0, 0)
-    )
+    train_yaml(path, SplitDescription(layout, columns, length, [Path("a.mindrecord")], None, 0, 0))
     if job.packs and "target" not in given:
         for finding in packing_obstacles(job, length):
-            notices.warn(
-                f"This job packed its samples, and now gets one a row. {finding.problem} "
-                f"{finding.fix} To accept one a row: --target {target}"
-            )
+            notices.add(_NOT_PACKED.filled(problem=finding.problem, fix=finding.fix, target=target))
     return {"target": target, "seq_length": length, "seed": given.get("seed", job.seed)}
 
 
-def warnings_on_target(model: ModelFiles, layout: Layout) -> Iterator[str]:
+def warnings_on_target(model: ModelFiles, layout: Layout) -> Iterator[Notice]:
     """With no training YAML, all that tells how the model takes its labels is its config.json."""
     config = model.json("config.json")
     kind, is_encoder_decoder = str(config.get("model_type")), config.get("is_encoder_decoder")
-    remedy = "Pass --target {}, or your training YAML as --train-config."
     if layout.compares and not is_encoder_decoder:
         return  # pairs have one layout, which TRL takes for any model
     if is_encoder_decoder:
         if not layout.feeds_encoder:
-            yield f"{kind} is an encoder-decoder model. Pass --target {SEQ2SEQ}."
+            yield _NEEDS_SEQ2SEQ.filled(model=kind)
     elif layout.feeds_encoder:
         if config:
-            yield f"{kind} is no encoder-decoder model. {remedy.format(SHIFTED)}"
+            yield _NO_ENCODER.filled(model=kind)
     elif UNSHIFTING_MODEL_TYPES.fullmatch(kind) and not layout.labels_shifted:
-        yield f"In MindFormers, {kind} needs labels that are shifted. {remedy.format(SHIFTED)}"
+        yield _NEEDS_SHIFT.filled(model=kind)
     elif SHIFTING_MODEL_TYPES.fullmatch(kind) and layout.labels_shifted:
-        yield f"In MindFormers, {kind} would shift these labels again. {remedy.format(ALIGNED)}"
+        yield _SHIFTS_AGAIN.filled(model=kind)
 
 
 def refuse_to_replace(config: Path, destination: Destination) -> None:
@@ -77,16 +101,19 @@ def refuse_to_replace(config: Path, destination: Destination) -> None:
         )
 
 
-def check_against_job(
-    config: Path, plan: Plan, tokenizer_size: int | None, notices: Notices
-) -> None:
+def warnings_on_job(
+    config: Path, plan: Plan, tokenizer_size: int | None, is_whole: bool
+) -> Iterator[Notice]:
+    """Raises if the job cannot take these rows at all."""
     job = read_training_job(config)
-    highest = int(np.flatnonzero(plan.samples.seen_ids).max())
+    highest = int(np.flatnonzero(plan.samples.seen_ids).max(initial=0))
     if (size := job.model.padded_vocab_size or job.model.vocab_size) and highest >= size:
         raise MindshardError(
             f"{config}: its model has {size:,} ids, but the rows hold id {highest:,}. "
             "Name that model's own tokenizer."
         )
-    findings = [*check_tokenizer_size(job, tokenizer_size)] if tokenizer_size else []
-    for finding in [*findings, *check_batch(job, len(plan.splits.get("train", ())))]:
-        notices.warn(f"{finding.problem} {finding.fix}")
+    if tokenizer_size:
+        yield from check_tokenizer_size(job, tokenizer_size)
+    if is_whole:
+        require_split("train", plan.splits)
+        yield from check_batch(job, len(plan.splits["train"]))

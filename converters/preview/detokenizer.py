@@ -7,17 +7,35 @@ from converters.core.errors import MindshardError
 from converters.core.extras import MissingExtra
 from converters.core.family import Family, shipped_families
 from converters.core.manifest import TOKENIZER
+from converters.core.notices import Notice, warning
 from converters.encoding.vocabularies.model_files import find_model_files
 from converters.encoding.vocabularies.tokenizer import Tokenizer, describe_tokenizer
 from converters.sets.manifests import Output
 from converters.sources.mock import is_mock_tokenizer
+
+_NO_TOKENIZER = warning(
+    "no_tokenizer",
+    "This set names no tokenizer.",
+    "For text, add --tokenizer.",
+)
+_ONLY_IDS = warning(
+    "only_ids",
+    "Only ids are shown. {error}",
+    "{remedy}",
+    manual="Install what the message names, or pass `--tokenizer`.",
+)
+_OTHER_SIZE = warning(
+    "tokenizer_differs_from_set",
+    "{name} has {size:,} tokens, but the set was made with {stored:,}. The text may be wrong.",
+    "Leave out --tokenizer, or name the set's own.",
+)
 
 
 @dataclass(frozen=True)
 class Detokenizer:
     tokenizer: Tokenizer | None
     controls: frozenset[int] = frozenset()
-    warning: str | None = None
+    warning: Notice | None = None
 
     def piece(self, token: int) -> bytes:
         """Empty for an id that the vocabulary lacks."""
@@ -32,28 +50,23 @@ class Detokenizer:
 def find_detokenizer(output: Output | None, name: str | None) -> Detokenizer:
     if output is None:
         if name is None:
-            return Detokenizer(
-                None, warning="This set names no tokenizer. For text, add --tokenizer."
-            )
+            return Detokenizer(None, warning=_NO_TOKENIZER)
         tokenizer = _load(name)
         return Detokenizer(tokenizer, _likely_controls(tokenizer))
     ids = output.manifest.special_ids
     controls = frozenset(ids.controls)
     if name is not None:
-        tokenizer, warning = _load(name, output), None
-        if tokenizer.vocabulary.size != ids.vocab_size:
-            warning = (
-                f"{name} has {tokenizer.vocabulary.size:,} tokens, but the set was made with "
-                f"{ids.vocab_size:,}. The text may be wrong."
-            )
-        return Detokenizer(tokenizer, controls, warning)
+        tokenizer = _load(name, output)
+        size = tokenizer.vocabulary.size
+        doubt = _OTHER_SIZE.filled(name=name, size=size, stored=ids.vocab_size)
+        return Detokenizer(tokenizer, controls, None if size == ids.vocab_size else doubt)
     if is_mock_tokenizer(output.manifest.recipe.tokenizer):
         return Detokenizer(None, controls)
     try:
         return Detokenizer(_load_copy(output), controls)
     except MindshardError as error:
-        remedy = "" if isinstance(error, MissingExtra) else " For text, add --tokenizer."
-        return Detokenizer(None, controls, f"Only ids are shown. {error}{remedy}")
+        remedy = "" if isinstance(error, MissingExtra) else _NO_TOKENIZER.remedy
+        return Detokenizer(None, controls, _ONLY_IDS.filled(error=error, remedy=remedy))
 
 
 def _load(name: str, output: Output | None = None) -> Tokenizer:

@@ -1,4 +1,4 @@
-"""Dropped records by reason, each reason with its first few examples."""
+"""What happened to a set's records, in words: why some were dropped, and notes on the others."""
 
 import mmap
 from collections import Counter
@@ -9,8 +9,10 @@ from pathlib import Path
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.manifest import Manifest
+from converters.core.notices import declared
 from converters.core.rejects import Rejected
-from converters.core.wording import REASONS
+from converters.pipeline import stages  # noqa: F401  # its modules declare the codes
 
 _EXAMPLES = 3
 
@@ -22,7 +24,22 @@ class Drops(msgspec.Struct, frozen=True):
 
     @property
     def meaning(self) -> str:
-        return REASONS.get(self.reason, self.reason)
+        return meaning_of(self.reason)
+
+
+def meaning_of(reason: str) -> str:
+    notice = declared(reason)
+    return notice.text if notice else reason
+
+
+def kept_notes(manifest: Manifest) -> Iterator[str]:
+    """Those that the manifest's warnings do not tell."""
+    for code, count in manifest.counts.notes.items():
+        notice = declared(code)
+        if notice and notice.severity == "remark":
+            yield str(notice.filled(count))
+        elif not (notice and manifest.warnings):
+            yield f"{count:,} {code}"
 
 
 def grouped_drops(rejected: list[Rejected]) -> list[Drops]:

@@ -1,7 +1,7 @@
 """What a conversion would do, judged by the first records of each input. Writes nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -10,20 +10,28 @@ import numpy as np
 
 from converters.core import limits
 from converters.core.errors import MindshardError
-from converters.core.recipe import Recipe
-from converters.core.rejects import MALFORMED, Rejected
-from converters.encoding.document_end import warn_of_chat_stop
-from converters.pipeline import stages
+from converters.core.notices import Notice, warning
+from converters.pipeline.conversion import Conversion
 from converters.pipeline.encode.chunk import EncodedChunk
 from converters.pipeline.plan.planner import Plan, PlanSettings
-from converters.pipeline.plan.warnings import add_notices
 from converters.pipeline.request import build_request
 from converters.preview.decoding import DecodedPart, decode
 from converters.preview.detokenizer import Detokenizer
 from converters.preview.drops import Drops, grouped_drops
+from converters.preview.excerpt_plans import ExcerptPlanner
 from converters.preview.excerpts import take_excerpts
 from converters.preview.lengths import Lengths, distribution
-from converters.preview.rehearsal import Rehearsal
+
+_NOT_APPLIED = warning(
+    "not_applied_to_excerpts",
+    "{setting} not applied to these figures.",
+    manual="Nothing. A dry run reads only the start of a large input. The real run applies it.",
+)
+_NOT_FOUND_YET = warning(
+    "field_not_in_excerpts",
+    "Among the records that were read, {problem}",
+    "If no later record has it either, the conversion will stop.",
+)
 
 _SAMPLES_SHOWN, _MOST_CANDIDATES = 3, 7
 
@@ -75,42 +83,37 @@ class DryRun(msgspec.Struct, frozen=True):
 
 def dry_run(inputs: Any = None, recipe: Any = None, **settings: Any) -> DryRun:
     """Takes the inputs, recipe and settings of `convert`."""
-    request = build_request(inputs, recipe, settings)
-    recipe, found = request.recipe, request.inputs()
-    model = stages.model_files(recipe, request.base)
-    job = stages.encode_job(recipe, model, request.base, found, request.notices)
-    job = replace(job, fast=recipe.encoder == "fast")  # too little text to repay its loading
+    conversion = Conversion(build_request(inputs, recipe, settings), is_brief=True)
+    recipe, found, job = conversion.recipe, conversion.inputs, conversion.job
     excerpts = take_excerpts(found, job.may_have_images)
-    if not any(len(excerpt.chunk) for excerpt in excerpts):
-        names = ", ".join(entry.name for entry in found[:5])
-        raise MindshardError(f"No rows to write: there are no records in {names}.")
-    rehearsal = Rehearsal(job, stages.plan_settings(recipe), excerpts)
-    chosen = rehearsal.at(recipe.seq_length)
-    lengths, label_lengths = _lengths(rehearsal)
-    others = _candidates(lengths, recipe.seq_length) if lengths else []
-    outcomes = [_outcome(chosen.plan), *(_outcome(rehearsal.at(n).plan) for n in others)]
+    is_whole = len(excerpts) == len(found) and all(excerpt.is_whole for excerpt in excerpts)
+    planner = ExcerptPlanner(conversion, excerpts, is_whole)
+    chosen, error = planner.at(recipe.seq_length), None
+    try:
+        conversion.judge(chosen.plan, is_whole)
+    except MindshardError as refusal:
+        if not chosen.plan.counts.read:
+            raise  # there are no figures to show beside it
+        error = str(refusal).partition("\nWarning: ")[0]  # those are shown anyway
+    if not is_whole:
+        conversion.notices.extend(_not_judged(conversion, chosen.plan))
+    lengths, label_lengths = _lengths(planner)
+    outcomes = [_outcome(chosen.plan)]
+    for other in _candidates(lengths, recipe.seq_length) if lengths else []:
+        with suppress(MindshardError):  # at that length, too few samples are left for a split
+            outcomes.append(_outcome(planner.at(other).plan))
 
     detokenizer = Detokenizer(job.loaded_tokenizer, job.ids.controls)
     # Every source has a template of its own, so each is shown before any is shown twice.
     firsts = {e.input.source_number: n for n, e in reversed([*enumerate(excerpts)]) if len(e.chunk)}
     by_source = [
-        _shown(chosen.chunks[n], excerpts[n].input.name, detokenizer, rehearsal.settings)
+        _shown(chosen.chunks[n], excerpts[n].input.name, detokenizer, planner.settings)
         for n in sorted(firsts.values())
     ]
     in_turn = filter(None, chain.from_iterable(zip_longest(*by_source)))
     sampled = [
         ExcerptSize(e.input.name, len(e.chunk), e.is_whole, e.estimated_records) for e in excerpts
     ]
-    is_whole = len(sampled) == len(found) and all(entry.is_whole for entry in sampled)
-    notices = request.notices
-    for warning in job.warnings:
-        notices.warn(warning)
-    if chosen.plan.samples.table["is_splittable"].any():
-        warn_of_chat_stop(job.settings, job.loaded_tokenizer, notices)
-    add_notices(chosen.plan, notices)
-    error = _error(recipe, chosen.rejects, is_whole and not chosen.plan.counts.kept)
-    if recipe.strict and notices.warnings:
-        error = error or "--strict allows no warning, so nothing would be written."
     return DryRun(
         target=recipe.target,
         seq_length=recipe.seq_length,
@@ -122,8 +125,8 @@ def dry_run(inputs: Any = None, recipe: Any = None, **settings: Any) -> DryRun:
         label_lengths=label_lengths,
         candidates=sorted(outcomes, key=lambda outcome: outcome.seq_length),
         drops=grouped_drops(chosen.rejects),
-        warnings=[*notices.warnings, *_left_out(recipe)],
-        remarks=notices.remarks,
+        warnings=conversion.notices.warnings,
+        remarks=conversion.notices.remarks,
         forms=chosen.plan.counts.forms,
         error=error,
     )
@@ -145,9 +148,9 @@ def _outcome(plan: Plan) -> Outcome:
     )
 
 
-def _lengths(rehearsal: Rehearsal) -> tuple[Lengths | None, Lengths | None]:
-    layout, rows = rehearsal.settings.layout, rehearsal.settings.rows
-    table = np.concatenate([c.report.table for c in rehearsal.encoded_at(limits.SEQ_LENGTH)])
+def _lengths(planner: ExcerptPlanner) -> tuple[Lengths | None, Lengths | None]:
+    layout, rows = planner.settings.layout, planner.settings.rows
+    table = np.concatenate([c.report.table for c in planner.encoded_at(limits.SEQ_LENGTH)])
     if not len(table):
         return None, None
     lengths = table["lengths"].max(axis=1)
@@ -183,17 +186,13 @@ def _shown(
         start += length
 
 
-def _left_out(recipe: Recipe) -> Iterator[str]:
+def _not_judged(conversion: Conversion, plan: Plan) -> Iterator[Notice]:
+    recipe = conversion.recipe
     if recipe.sources[0].weight is not None:
-        yield "The sources' weights are not applied to these figures."
+        yield _NOT_APPLIED.filled(setting="The sources' weights are")
     if any(source.num_samples for source in recipe.sources):
-        yield "The sources' num_samples are not applied to these figures."
+        yield _NOT_APPLIED.filled(setting="The sources' num_samples are")
     if recipe.max_packs:
-        yield "--max-packs is not applied to these figures."
-
-
-def _error(recipe: Recipe, rejected: list[Rejected], keeps_nothing: bool) -> str | None:
-    malformed = next((entry for entry in rejected if entry.reason == MALFORMED), None)
-    if malformed and not recipe.skip_bad:
-        return malformed.refusal()
-    return "No rows to write: every record would be dropped." if keeps_nothing else None
+        yield _NOT_APPLIED.filled(setting="--max-packs is")
+    for problem in conversion.fields_not_found(plan):
+        yield _NOT_FOUND_YET.filled(problem=problem)

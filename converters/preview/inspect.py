@@ -8,11 +8,28 @@ import numpy as np
 
 from converters.core.errors import MindshardError
 from converters.core.manifest import Counts, Split
+from converters.core.notices import warning
 from converters.preview.decoding import DecodedPart, decode
 from converters.preview.detokenizer import Detokenizer
 from converters.preview.row_parts import has_tokens, parts_of
 from converters.readers.shards import Shards
 from converters.vision.cells import unpack_images
+
+_NO_TOKENS = warning(
+    "no_tokens",
+    "No text can be shown: that needs input_ids, and any labels, as integers.",
+    manual="Read the columns with `--json`.",
+)
+_NO_MANIFEST = warning(
+    "no_manifest",
+    "There is no manifest: layout and padding are inferred from the rows.",
+    manual="If mindshard wrote the set, copy its `manifest.json` too.",
+)
+_UNKNOWN_LABELS = warning(
+    "unknown_labels",
+    "The labels are not the input_ids, in place or shifted by one.",
+    manual="Check the converter that wrote them, with `mindshard doctor`.",
+)
 
 _VALUES_SHOWN, _CHARACTERS_SHOWN = 16, 200
 
@@ -60,13 +77,13 @@ def overview(shards: Shards, detokenizer: Detokenizer) -> Overview:
     warnings = list(manifest.warnings) if manifest else []
     layout = shards.layout if has_tokens(shards) and len(shards) else None
     if not has_tokens(shards):
-        warnings.append("No text can be shown: that needs input_ids, and any labels, as integers.")
+        warnings.append(str(_NO_TOKENS))
     elif not manifest:
-        warnings.append("There is no manifest: layout and padding are inferred from the rows.")
+        warnings.append(str(_NO_MANIFEST))
         if layout is None:
-            warnings.append("The labels are not the input_ids, in place or shifted by one.")
+            warnings.append(str(_UNKNOWN_LABELS))
     if detokenizer.warning and has_tokens(shards):
-        warnings.append(detokenizer.warning)
+        warnings.append(str(detokenizer.warning))
     counts, totals = (manifest.counts, manifest.splits[shards.split]) if manifest else (None, None)
     size = len(shards), len(shards.paths)
     return Overview(shards.split, *size, layout, columns, counts, totals, warnings)

@@ -8,17 +8,28 @@ import numpy as np
 
 from converters.core.errors import MindshardError
 from converters.core.manifest import NEAR_PAIRS, REJECTS
-from converters.core.printable import printable
+from converters.core.notices import warning
 from converters.core.version import VERSION
-from converters.core.wording import LOSSES, NOTES
+from converters.core.wording import printable
 from converters.layouts.targets import PACKED
 from converters.preview.detokenizer import Detokenizer
-from converters.preview.drops import Drops, read_drops
+from converters.preview.drops import Drops, kept_notes, read_drops
 from converters.preview.inspect import decode_rows, overview
 from converters.preview.lengths import Lengths, distribution
 from converters.preview.near_pairs import Comparison, comparisons
 from converters.preview.row_parts import has_tokens, parts_of
 from converters.readers.shards import Shards
+
+_NO_EXAMPLES = warning(
+    "rejects_unreadable",
+    "{error} Dropped records are shown without examples.",
+    manual="Copy the set again, with all of its files.",
+)
+_NO_NEAR_PAIRS = warning(
+    "near_pairs_unreadable",
+    "{error} Near duplicates are not shown.",
+    manual="Copy the set again, with all of its files.",
+)
 
 _BINS_PER_DOUBLING = 4
 _ROWS_SURVEYED, _POSITIONS_SURVEYED = 2000, 8 << 20  # of a set with no manifest
@@ -48,14 +59,14 @@ def render_report(shards: Shards, detokenizer: Detokenizer, title: str) -> str:
         try:
             drops = read_drops(shards.output.sidecar(REJECTS), dropped)
         except MindshardError as error:
-            summary.warnings.append(f"{error} Dropped records are shown without examples.")
+            summary.warnings.append(str(_NO_EXAMPLES.filled(error=error)))
             drops = [Drops(reason, count, []) for reason, count in dropped.items()]
     near: list[Comparison] = []
     if shards.output and shards.output.manifest.counts.dropped.get("near_duplicate"):
         try:
             near = comparisons(shards.output.sidecar(NEAR_PAIRS), detokenizer)
         except MindshardError as error:
-            summary.warnings.append(f"{error} Near duplicates are not shown.")
+            summary.warnings.append(str(_NO_NEAR_PAIRS.filled(error=error)))
     return _template().render(
         title=title,
         overview=summary,
@@ -130,7 +141,6 @@ def _template() -> jinja2.Template:
         {
             "style": folder.joinpath("report.css").read_text("utf-8"),
             "version": VERSION,
-            "notes": NOTES,
-            "losses": LOSSES,
+            "kept_notes": kept_notes,
         },
     )

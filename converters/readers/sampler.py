@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
+from converters.core.notices import warning
 from converters.readers import train_config as following
 from converters.readers import wrappers
 from converters.readers.ranks import RankRule, dealt, process_group, resolve_ranks, share, unread
@@ -17,6 +18,17 @@ from converters.readers.shards import Shards
 from converters.readers.shuffle import permutation
 from converters.sets.locate import PathName
 from converters.trainers.order import JobOrder, TrainerName
+
+_NO_BATCHES = warning(
+    "no_batches",
+    "{rows} rows a rank do not fill one batch of {size}, so there are no batches.",
+    "Lower batch_size, or pass drop_last=False.",
+)
+_MADE_TOO_EARLY = warning(
+    "loader_made_too_early",
+    "The loader was made before the {count} processes were started, so each reads all rows.",
+    "Make it afterwards, or pass rank and world_size.",
+)
 
 MOST_SHUFFLED_ROWS = 100_000_000  # above this, MindSpore shuffles within windows
 _UNSET_SEED = 5489
@@ -147,11 +159,8 @@ class ShardSampler:
     def warn_if_no_whole_batch(self) -> None:
         if self.rows_per_rank < self.batch_size:
             size = self._job.step_size if self._job else self.batch_size
-            warnings.warn(
-                f"{share(self.rows, self.world_size)} rows a rank do not fill one batch of {size}, "
-                "so there are no batches. Lower batch_size, or pass drop_last=False.",
-                stacklevel=3,
-            )
+            rows = share(self.rows, self.world_size)
+            warnings.warn(str(_NO_BATCHES.filled(rows=rows, size=size)), stacklevel=3)
 
     def set_epoch(self, epoch: int) -> None:
         """Epochs count from 0. A start step applies only to the epoch that it was given for."""
@@ -184,11 +193,7 @@ class ShardSampler:
                 "divide the rows, in another order than MindSpore's."
             )
         if self._found_no_group and processes > 1 and not library:
-            warnings.warn(
-                f"The loader was made before the {processes} processes were started, so each reads "
-                "all rows. Make it afterwards, or pass rank and world_size.",
-                stacklevel=2,
-            )
+            warnings.warn(str(_MADE_TOO_EARLY.filled(processes)), stacklevel=2)
 
     def _shuffled(self) -> NDArray[np.int32]:
         def of_epoch(epoch: int) -> NDArray[np.int32]:

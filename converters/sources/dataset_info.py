@@ -9,8 +9,14 @@ import msgspec
 
 from converters.core.errors import MindshardError
 from converters.core.files.typed_yaml import checked
-from converters.core.notices import Notices
+from converters.core.notices import Notices, warning
 from converters.core.recipe import Positive
+
+_UNKNOWN_KEY = warning(
+    "unknown_dataset_info_key",
+    "{where}: {key!r} means nothing to LLaMA-Factory.",
+    "Correct or remove it.",
+)
 
 _USUAL_COLUMNS = {
     "prompt": "instruction",
@@ -65,7 +71,7 @@ def sources_of(
             raise MindshardError(f"{where}: there is no such entry. {hint}")
         entry = checked(entries[name], _Entry, where)
         for key in _unknown_keys(entries[name], entry):
-            notices.warn(f"{where}: {key!r} means nothing to LLaMA-Factory. Correct or remove it.")
+            notices.add(_UNKNOWN_KEY.filled(where=where, key=key))
         if wants_pairs and not entry.ranking:
             raise MindshardError(f'{where}: holds no pairs, since it lacks "ranking": true.')
         source = {"name": name, **_origin(entry, path.parent, where)}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from converters.core.errors import MindshardError
 from converters.core.manifest import MANIFEST, is_manifest
-from converters.core.notices import Notices
+from converters.core.notices import Notice, Notices, warning
 from converters.sources.file_names import (
     DATA_SUFFIXES,
     TEXT_SUFFIX,
@@ -18,28 +18,34 @@ from converters.sources.file_names import (
     data_suffix,
     holds_no_records,
 )
-from converters.sources.tally import Finding, Tally
+from converters.sources.tally import Tally
 from converters.sources.walk import NO_RECORDS, REACHED_AGAIN, Walk
 
-_OTHER_KIND = Finding(
-    "Did not read {count} file{s} that may hold data: {places}. A folder gives the files that end "
-    f"in {', '.join(DATA_SUFFIXES)}. Name others as INPUTs or by a glob; unpack archives, and "
-    "save spreadsheets as CSV."
+_OTHER_KIND = warning(
+    "unknown_file_ending",
+    "Did not read {count} file{s} that may hold data: {places}.",
+    f"A folder gives the files that end in {', '.join(DATA_SUFFIXES)}. Name others as INPUTs or "
+    "by a glob; unpack archives, and save spreadsheets as CSV.",
 )
-_TEXT_BESIDE_DATA = Finding(
-    "Did not read {count} .txt file{s} beside other data: {places}. "
-    "To read text files, name them as INPUTs or by a glob that ends in .txt."
+_TEXT_BESIDE_DATA = warning(
+    "text_beside_data",
+    "Did not read {count} .txt file{s} beside other data: {places}.",
+    "To read text files, name them as INPUTs or by a glob that ends in .txt.",
 )
-_SAVED_DATASET = Finding(
-    "Did not read {count} folder{s} saved by `datasets`: {places}. Name each as an INPUT."
+_SAVED_DATASET = warning(
+    "saved_dataset",
+    "Did not read {count} folder{s} saved by `datasets`: {places}.",
+    "Name each as an INPUT.",
 )
-_BESIDE_SAVED = Finding(
-    "Did not read {count} file{s} inside a folder saved by `datasets`: {places}. "
-    "Name each as an INPUT, if it holds data."
+_BESIDE_SAVED = warning(
+    "inside_saved_dataset",
+    "Did not read {count} file{s} inside a folder saved by `datasets`: {places}.",
+    "Name each as an INPUT, if it holds data.",
 )
-_NAMESAKES = Finding(
-    "Read {count} files whose names differ only in their endings: {places}. If they hold the same "
-    "records, those are trained twice: name the files that you want."
+_NAMESAKES = warning(
+    "namesakes",
+    "Read {count} files whose names differ only in their endings: {places}.",
+    "If they hold the same records, those are trained twice: name the files that you want.",
 )
 _SIDECAR = re.compile(r"manifest\.json|rejects\.jsonl|tokenizer/[^/]+|\w+\.samples\.npy")
 _WRITTEN_BY_DATASETS = re.compile(r"state\.json|dataset_dict\.json|.*\.arrow")
@@ -64,9 +70,9 @@ def expand(pattern: str, base: Path, tally: Tally, is_prose: Callable[[str], boo
     else:
         walk.glob(pattern)
 
-    def without(names: list[str], finding: Finding, test: Callable[[str], bool]) -> list[str]:
-        walk.left_out[finding].update(filter(test, names))
-        return [name for name in names if name not in walk.left_out[finding]]
+    def without(names: list[str], notice: Notice, test: Callable[[str], bool]) -> list[str]:
+        walk.left_out[notice].update(filter(test, names))
+        return [name for name in names if name not in walk.left_out[notice]]
 
     is_ours = _earlier_outputs(base)
     names = without(sorted(walk.files), NO_RECORDS, lambda n: holds_no_records(n) or is_ours(n))
@@ -140,11 +146,11 @@ def _second_names(names: list[str], base: Path) -> set[str]:
 
 
 def _report(walk: Walk, tally: Tally) -> None:
-    for finding in sorted(walk.left_out, key=lambda finding: finding.text):
+    for notice in sorted(walk.left_out, key=lambda notice: notice.text):
         # One of each ending comes first, so that a thousand of one kind do not hide another.
-        names = sorted(walk.left_out[finding])
+        names = sorted(walk.left_out[notice])
         firsts = set({data_suffix(name): name for name in reversed(names)}.values())
-        tally.add_files(finding, sorted(names, key=lambda name: name not in firsts))
+        tally.add_files(notice, sorted(names, key=lambda name: name not in firsts))
 
 
 def _nothing_to_read(pattern: str, is_folder: bool, walk: Walk) -> MindshardError:

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from converters.core.notices import remark
 from converters.sources.containers.chunks import Chunk, Parsed
 from converters.sources.containers.extents import Extent
 from converters.sources.inputs import FileInput, Input
-from converters.sources.tally import Finding
 
 RECORDS_WITH_IMAGES = 64  # a megabyte of records can name gigabytes of images
 _WORTH_SHARING = 4 << 20
-_PAST_THE_LIMIT = Finding(
-    "The limit was reached before {count} more input{s}: {places}.", is_quiet=True
+_PAST_THE_LIMIT = remark(
+    "past_the_limit",
+    "The limit was reached before {count} more input{s}: {places}.",
 )
 
 

@@ -15,7 +15,10 @@ from contextlib import suppress
 from typing import Any
 
 from converters.core.errors import DroppedRecord, MalformedRecord, MindshardError
+from converters.core.notices import drop_reason
 from converters.sources.fields import as_list, as_object, as_text, fold, folded, listed, wrong_kind
+
+_FILTERED = drop_reason("filtered", "a filter excludes them")
 
 _MATCHES = re.compile(r"\s*(\S+) +matches (.*)", re.DOTALL)
 _COUNTS = re.compile(r"\s*(chars|tokens)\(([^()]+)\)\s*([<>])\s*(\d+)\s*")
@@ -83,7 +86,7 @@ class Filter:
 
     def check(self, record: dict[str, Any]) -> None:
         if not self._holds(record, self._steps):
-            raise DroppedRecord("filtered", f"it fails the filter {self._rule}")
+            raise DroppedRecord(_FILTERED, f"it fails the filter {self._rule}")
 
     def _holds(self, value: Any, steps: list[str]) -> bool:
         for number, step in enumerate(steps):

@@ -15,7 +15,7 @@ from converters.core import manifest
 from converters.core.errors import MindshardError
 from converters.core.files.addresses import refuse_addresses
 from converters.core.files.hashing import sha256_of
-from converters.core.notices import Notices
+from converters.core.notices import Notices, warning
 from converters.core.recipe import Source, SplitName
 from converters.sources.containers import collections
 from converters.sources.containers.chunks import Chunk
@@ -28,13 +28,22 @@ from converters.sources.file_names import data_stem, data_suffix
 from converters.sources.forms.reader import RecordReader
 from converters.sources.mock import MockSettings
 from converters.sources.splits import standard_split
-from converters.sources.tally import Finding, Tally, as_utf8
+from converters.sources.tally import Tally, as_utf8
+
+_UNKNOWN_SPLIT = warning(
+    "unknown_split",
+    "{name} was left out:",
+    "name it with `split` and `into` to use it.",
+    manual="It is a dataset's split with an unknown name, and needs a source in a recipe.",
+)
 
 Transform = Callable[[dict[str, Any], str], dict[str, Any]]  # takes a record and its split
 
-_NOT_FOR_TRAINING = Finding(
-    "{count} file{s} went into the train split, although the name says otherwise: {places}. "
-    "In a recipe, give such files a source of their own, with `into: test` or `into: validation`."
+_NOT_FOR_TRAINING = warning(
+    "not_for_training",
+    "{count} file{s} went into the train split, although the name says otherwise: {places}.",
+    "In a recipe, give such files a source of their own, with `into: test` or `into: validation`.",
+    manual="See [a source](recipes.md#a-source).",
 )
 
 
@@ -237,7 +246,7 @@ def _streams(
             content = part.size, part.records, part.count
             yield StreamInput(name, reading, number, part.split, images, *content)
         else:
-            notices.warn(f"{name} was left out: name it with `split` and `into` to use it.")
+            notices.add(_UNKNOWN_SPLIT.filled(name=name))
 
 
 def _files(number: int, reading: Reading, base: Path) -> Iterator[Input]:

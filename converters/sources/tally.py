@@ -3,51 +3,41 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from converters.core.notices import Notices
+from converters.core.notices import Notice, Notices
 
 _PLACES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`text` has the gaps `{count}`, `{s}` for its plural, and `{places}`."""
-
-    text: str
-    is_quiet: bool = False
 
 
 @dataclass
 class _Line:
     count: int = 0
     places: list[tuple[str, str]] = field(default_factory=list)  # a file, and where in it
-    text: str = ""
+    said: Notice | None = None
 
 
 class Tally:
-    """Its lines in `notices` are always up to date, since reading may stop at any chunk."""
+    """Fills `{count}` and `{places}`, and keeps them up to date: reading may stop at any chunk."""
 
     def __init__(self, notices: Notices) -> None:
         self._notices = notices
-        self._lines: dict[Finding, _Line] = {}
+        self._lines: dict[Notice, _Line] = {}
 
-    def add(self, finding: Finding, file: str, where: str = "") -> None:
-        self._add(finding, [(file, where)])
+    def add(self, notice: Notice, file: str, where: str = "") -> None:
+        self._add(notice, [(file, where)])
 
-    def add_files(self, finding: Finding, files: Sequence[str]) -> None:
+    def add_files(self, notice: Notice, files: Sequence[str]) -> None:
         if files:
-            self._add(finding, [(file, "") for file in files])
+            self._add(notice, [(file, "") for file in files])
 
-    def _add(self, finding: Finding, places: list[tuple[str, str]]) -> None:
-        line = self._lines.setdefault(finding, _Line())
+    def _add(self, notice: Notice, places: list[tuple[str, str]]) -> None:
+        line = self._lines.setdefault(notice, _Line())
         line.count += len(places)
         line.places += places[: _PLACES_SHOWN - len(line.places)]
-        gaps = {"count": f"{line.count:,}", "s": "s" * (line.count > 1), "places": _listed(line)}
-        old, line.text = line.text, as_utf8(finding.text.format(**gaps))
-        texts = self._notices.remarks if finding.is_quiet else self._notices.warnings
+        old, line.said = line.said, notice.filled(line.count, places=as_utf8(_listed(line)))
         if old:
-            texts[texts.index(old)] = line.text
+            self._notices.replace(old, line.said)
         else:
-            texts.append(line.text)
+            self._notices.add(line.said)
 
 
 def _listed(line: _Line) -> str:

@@ -10,26 +10,37 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from converters.core.notices import Notice, remark, warning
 from converters.sources.file_names import holds_no_records
-from converters.sources.tally import Finding
 
-NO_RECORDS = Finding(
+NO_RECORDS = remark(
+    "not_data",
     "Passed over {count} name{s} of hidden files, earlier outputs and other things that hold no "
     "records: {places}.",
-    is_quiet=True,
 )
-REACHED_AGAIN = Finding(
+REACHED_AGAIN = remark(
+    "reached_again",
     "Passed over {count} link{s} to what is read anyway, or back to a folder above: {places}.",
-    is_quiet=True,
 )
-_DANGLING = Finding("Found nothing behind {count} link{s}: {places}. Repair or remove each.")
-_CLOSED = Finding("Could not look into {count} path{s}: {places}. Check the permissions.")
-_SPECIAL = Finding(
-    "Did not read {count} pipe{s}, socket{s} or device{s}: {places}. Save the data to a file."
+_DANGLING = warning(
+    "broken_link",
+    "Found nothing behind {count} link{s}: {places}.",
+    "Repair or remove each.",
 )
-_NOT_ENTERED = Finding(
-    "Did not read {count} folder{s} that a glob matches: {places}. "
-    "Name the folder as an INPUT, or write ** in the glob."
+_CLOSED = warning(
+    "unreadable_path",
+    "Could not look into {count} path{s}: {places}.",
+    "Check the permissions.",
+)
+_SPECIAL = warning(
+    "not_a_regular_file",
+    "Did not read {count} pipe{s}, socket{s} or device{s}: {places}.",
+    "Save the data to a file.",
+)
+_NOT_ENTERED = warning(
+    "folder_not_entered",
+    "Did not read {count} folder{s} that a glob matches: {places}.",
+    "Name the folder as an INPUT, or write ** in the glob.",
 )
 
 
@@ -39,7 +50,7 @@ class Walk:
     def __init__(self, base: Path) -> None:
         self._base = base
         self.files: set[str] = set()
-        self.left_out: defaultdict[Finding, set[str]] = defaultdict(set)
+        self.left_out: defaultdict[Notice, set[str]] = defaultdict(set)
         self._entered: set[str] = set()
 
     def glob(self, pattern: str) -> None:

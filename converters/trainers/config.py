@@ -64,8 +64,11 @@ class _File(msgspec.Struct):
 
 
 def read_training_job(path: Path, split: str = "train") -> TrainingJob:
+    return training_job(content_with_bases(path), path, split)
+
+
+def training_job(content: dict[str, Any], path: Path, split: str = "train") -> TrainingJob:
     """Another split than train is held against `eval_dataset`, where there is one."""
-    content = content_with_bases(path)
     file = checked(_without_nulls(content), _File, str(path))
     evaluation = file.eval_dataset if split != "train" else None
     task = file.eval_dataset_task if evaluation else file.train_dataset_task

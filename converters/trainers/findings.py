@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from converters.core.notices import Notice
+
 
 class Finding(msgspec.Struct, frozen=True):
     """A fault stops the job or spoils its loss. A warning depends on the host or the version."""
@@ -13,6 +15,11 @@ class Finding(msgspec.Struct, frozen=True):
     problem: str
     fix: str
     severity: Literal["fault", "warning"] = "fault"
+
+    @classmethod
+    def of(cls, notice: Notice) -> "Finding":
+        """A warning that `convert` gives too."""
+        return cls(notice.code, notice.text, notice.remedy, "warning")
 
 
 Findings = Iterator[Finding]
@@ -29,7 +36,7 @@ class Diagnosis(msgspec.Struct):
         return sum(finding.severity == "fault" for finding in self.findings)
 
 
-def warning(code: str, problem: str, fix: str) -> Finding:
+def caution(code: str, problem: str, fix: str) -> Finding:
     return Finding(code, problem, fix, "warning")
 
 

@@ -1,9 +1,11 @@
 """A user's training YAML, finished for a set: only what the rows decide is changed."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from converters.core.arrays import IGNORE
 from converters.core.errors import MindshardError
@@ -12,12 +14,17 @@ from converters.layouts.base import Layout
 from converters.layouts.columns import COLUMNS
 from converters.layouts.registry import LAYOUTS
 from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED
-from converters.trainers.config import read_training_job
+from converters.trainers.config import read_training_job, training_job
 from converters.trainers.findings import Finding, Findings
 from converters.trainers.job import TrainingJob
 from converters.trainers.kinds import DPO_WEIGHTS
 from converters.trainers.round_trip import REMOVED, Edit, SameAs, edited_yaml
-from converters.trainers.rules import check_model, packing_obstacles, wanted_strategy
+from converters.trainers.rules import (
+    check_model,
+    check_settings,
+    packing_obstacles,
+    wanted_strategy,
+)
 from converters.trainers.stanzas import dataset_dir
 
 TRAIN_YAML = "train.yaml"
@@ -38,8 +45,7 @@ class SplitDescription:
 
     @classmethod
     def of(cls, manifest: Manifest, folder: Path, split: str = "train") -> "SplitDescription":
-        if split not in manifest.splits:
-            raise MindshardError(f"There is no {split} split for the training YAML to read.")
+        require_split(split, manifest.splits)
         names, conventions = manifest.splits[split].shards, manifest.conventions
         return cls(
             LAYOUTS[conventions.layout],
@@ -50,6 +56,11 @@ class SplitDescription:
             pad=manifest.special_ids.safe_pad,
             seed=manifest.recipe.seed,
         )
+
+
+def require_split(split: str, splits: Container[str]) -> None:
+    if split not in splits:
+        raise MindshardError(f"There is no {split} split for the training YAML to read.")
 
 
 def target_for(job: TrainingJob, seq_length: int | None) -> str:
@@ -92,6 +103,15 @@ def finished_yaml(path: Path, rows: SplitDescription) -> str:
         text = text.partition("\n\n")[2]
     lines = [f"#   {line.encode('unicode_escape').decode()}" for line in changes or ["nothing"]]
     return "\n".join([_HEADER, *lines, "", text])
+
+
+def train_yaml(path: Path, rows: SplitDescription) -> str:
+    """The finished YAML, unless it still has a fault that the rows do not decide."""
+    text = finished_yaml(path, rows)
+    for finding in check_settings(training_job(yaml.safe_load(text), path)):
+        if finding.severity == "fault":
+            raise MindshardError(f"{path}: {finding.problem} {finding.fix}")
+    return text
 
 
 def is_finished_yaml(path: Path) -> bool:

@@ -1,12 +1,26 @@
 """What a training YAML must say, whatever the rows hold. `doctor` and the writer both ask here."""
 
 import os
+from collections.abc import Iterator
 
+from converters.core.notices import Notice, warning
 from converters.layouts.columns import COLUMNS
 from converters.layouts.targets import PACKED, SHIFTED
-from converters.trainers.findings import Finding, Findings, warning
+from converters.trainers.findings import Finding, Findings, caution
 from converters.trainers.job import TrainingJob
 from converters.trainers.kinds import DPO_DATASET, DPO_WEIGHTS, SHORTEST_COMPRESSED_MASK, UNSUITABLE
+
+_TOO_FEW_ROWS = warning(
+    "too-few-rows",
+    "The {rows:,} rows do not fill one step of {step:,}.",
+    "Add data, or lower the batch and micro-batch sizes.",
+)
+_OTHER_TOKENIZER = warning(
+    "other-tokenizer",
+    "The tokenizer has {size:,} ids, and this job's model has {declared:,}. If the tokenizer is "
+    "another model's, every id means something else.",
+    "Convert with the model's own tokenizer.",
+)
 
 DATASET_CLASSES = ("", "CausalLanguageModelDataset", "KeyWordGenDataset", DPO_DATASET)
 _LEAST_SHARE_OF_IDS = 0.9
@@ -88,7 +102,7 @@ def _check_dataset(job: TrainingJob) -> Findings:
         problem = "balance_enabled works only on rows with actual_seq_len."
         yield Finding("packing-switch", problem, "Set balance_enabled: false.")
     if dataset.num_parallel_workers > (cores := os.cpu_count() or 1):
-        yield warning(
+        yield caution(
             "workers",
             f"num_parallel_workers is {dataset.num_parallel_workers}, which MindSpore refuses on "
             f"a host with {cores} cores, like this one.",
@@ -96,30 +110,22 @@ def _check_dataset(job: TrainingJob) -> Findings:
         )
     if job.trainer == "graph" and dataset.seed not in (None, job.seed):
         problem = f"The trainer replaces the dataset's seed {dataset.seed} with {job.seed}."
-        yield warning("seed", problem, f"Set the top-level `seed: {dataset.seed}`.")
+        yield caution("seed", problem, f"Set the top-level `seed: {dataset.seed}`.")
 
 
-def check_batch(job: TrainingJob, rows: int) -> Findings:
+def check_batch(job: TrainingJob, rows: int) -> Iterator[Notice]:
     ranks = job.ranks
     sharing = ranks.data_parallel if ranks.are_split_by_strategy else 1
     step = job.batch_size * ranks.micro_batches * sharing
     if job.trainer == "graph" and not job.evaluates and rows < step:
-        problem = f"The {rows:,} rows do not fill one step of {step:,}."
-        yield warning(
-            "too-few-rows", problem, "Add data, or lower the batch and micro-batch sizes."
-        )
+        yield _TOO_FEW_ROWS.filled(rows=rows, step=step)
 
 
-def check_tokenizer_size(job: TrainingJob, size: int) -> Findings:
+def check_tokenizer_size(job: TrainingJob, size: int) -> Iterator[Notice]:
     """Models pad their vocabulary by a few percent. A far smaller tokenizer is another model's."""
     declared = job.model.padded_vocab_size or job.model.vocab_size
     if declared and size < _LEAST_SHARE_OF_IDS * declared:
-        yield warning(
-            "other-tokenizer",
-            f"The tokenizer has {size:,} ids, and this job's model has {declared:,}. If the "
-            "tokenizer is another model's, every id means something else.",
-            "Convert with the model's own tokenizer.",
-        )
+        yield _OTHER_TOKENIZER.filled(size=size, declared=declared)
 
 
 def wanted_strategy(job: TrainingJob, kinds: list[str]) -> list[list[int]]:
@@ -147,7 +153,7 @@ def _check_strategy(job: TrainingJob) -> Findings:
         yield Finding("dataset-strategy", problem, fix)
     elif strategy and ranks.full_batch and ranks.data_parallel > 1:
         problem = "With full_batch: True, only MindFormers 2 follows dataset_strategy."
-        yield warning("dataset-strategy", problem, fix)
+        yield caution("dataset-strategy", problem, fix)
 
 
 def packing_obstacles(job: TrainingJob, seq_length: int | None) -> Findings:

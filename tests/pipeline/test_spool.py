@@ -101,7 +101,7 @@ def test_a_record_gives_several_examples_of_several_sequences(tmp_path, truncate
     lengths = [[len(sequence) for sequence in example] for example in expected]
     assert report.table["lengths"].tolist() == lengths
     assert report.table[["record", "starts_item"]].tolist() == [(0, True), (0, False), (2, True)]
-    assert [(r.record, r.reason, r.is_whole_item) for r in report.rejects] == [
+    assert [(r.record, r.reason.code, r.is_whole_item) for r in report.rejects] == [
         (0, "too_long", False),
         (1, "too_long", True),
     ]

@@ -1,10 +1,12 @@
 import json
+import re
+import shutil
 
 import pytest
 
 from converters.core.errors import MindshardError
 from converters.preview.dry_run import dry_run
-from tests.support import DEMO, ROOT, SAMPLE, chat, mindshard, python, write_jsonl
+from tests.support import DEMO, ROOT, SAMPLE, chat, invoke, mindshard, python, write_jsonl
 
 DEMO_SETTINGS = {"tokenizer": "demo", "template": "baichuan2"}
 DEMO_FLAGS = ("--tokenizer", "demo", "--template", "baichuan2")
@@ -116,6 +118,11 @@ def test_every_source_of_a_recipe_is_shown():
     result = dry_run(recipe=ROOT / "examples/recipes/longllama.yaml")
     files = [sample.parts[0].file for sample in result.samples]
     assert files[:2] == ["../data/instructions.jsonl", "../chat_zh.jsonl"]
+
+
+def test_settings_for_the_whole_input_are_named_if_only_a_part_is_read(tmp_path):
+    data = write_jsonl(tmp_path / "in.jsonl", [chat("问", "答")] * 5000)
+    result = dry_run(data, weight=2, **DEMO_SETTINGS)
     assert any("weights" in warning for warning in result.warnings)
 
 
@@ -148,3 +155,60 @@ def test_keeping_nothing_is_an_error(tmp_path):
 def test_a_real_conversion_still_needs_an_output():
     result = mindshard("convert", SAMPLE, *DEMO_FLAGS)
     assert (result.returncode, "--output" in result.stderr) == (2, True)
+
+
+JOB = """trainer: {type: CausalLanguageModelingTrainer}
+train_dataset: {data_loader: {type: MindDataset}}
+runner_config: {batch_size: %d}
+model: {model_config: {type: LlamaConfig, seq_length: 64, vocab_size: %d}}
+"""
+DIALOGUES = [chat(f"问{n}", "答") for n in range(8)]
+
+
+@pytest.mark.parametrize("strict", [[], ["--strict"]], ids=["lenient", "strict"])
+@pytest.mark.parametrize(
+    ("records", "flags", "status", "words"),
+    [
+        (DIALOGUES, [], 0, None),
+        (DIALOGUES, ["--validation", 2, "--target", "packed", "--max-packs", 1], 0, None),
+        ([*DIALOGUES, chat("问", "答") | {"hint": "x"}], [], 0, "'hint' of 1 record"),
+        ([*DIALOGUES, chat("问" * 99, "答")], ["--seq-length", 16], 0, "dropped as no_answer"),
+        ([chat("问" * 30, "答")], ["--max-prompt-tokens", 4], 0, "loses the header"),
+        (DIALOGUES, ["--split-by", "content", "--test", 0.0001], 0, "no sample fell into"),
+        (DIALOGUES, ["--train-config", "big-batch.yaml"], 0, "do not fill one step"),
+        (DIALOGUES, ["--train-config", "big-model.yaml"], 0, "job's model has 64,000"),
+        (DIALOGUES, ["--tokenizer", "qwen3-like"], 0, "needs labels that are shifted"),
+        (DIALOGUES, ["--train-config", "small-model.yaml"], 2, "its model has 100 ids"),
+        (DIALOGUES, ["--field", "system=sytem"], 2, "no record has the field"),
+        (DIALOGUES, ["--validation", 8], 2, "leaves none"),
+        (DIALOGUES, ["--seq-length", 2, "--truncate", "drop"], 2, "every record was dropped"),
+        ([*DIALOGUES, {"conversations": 1}], [], 2, "--skip-bad"),
+        ([], [], 2, "there are no records"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_it_judges_a_small_input_as_the_run_does(
+    tmp_path, monkeypatch, records, flags, status, words, strict
+):
+    monkeypatch.chdir(tmp_path)
+    size = DEMO.vocab_size()
+    jobs = {"big-batch": (16, size), "big-model": (1, 64000), "small-model": (1, 100)}
+    for name, figures in jobs.items():
+        (tmp_path / f"{name}.yaml").write_text(JOB % figures)
+    shutil.copytree(ROOT / "tokenizers/demo", "qwen3-like")
+    (tmp_path / "qwen3-like/config.json").write_text('{"model_type": "qwen3"}')
+    command = ("convert", write_jsonl(tmp_path / "in.jsonl", records), *DEMO_FLAGS, *flags, *strict)
+
+    dry, real = invoke(*command, "--dry-run"), invoke(*command, "--output", "out")
+    assert dry.exit_code == real.exit_code == (2 if strict and words else status)
+    told = [re.findall(r"^(?:Warning|Error): .*", r.output, re.MULTILINE) for r in (dry, real)]
+    assert sorted(told[0]) == sorted(told[1])
+    assert words in "".join(told[1]) if words else told[1] == []
+
+
+def test_of_a_large_input_it_holds_nothing_to_be_missing(tmp_path):
+    records = [chat("问", "答")] * 5000 + [chat("问", "答") | {"late": "系统"}]
+    data = write_jsonl(tmp_path / "in.jsonl", records)
+    result = dry_run(data, fields={"system": "late"}, strict=True, **DEMO_SETTINGS)
+    assert result.error is None
+    assert "no record has the field 'late'" in result.warnings[0]

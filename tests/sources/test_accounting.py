@@ -110,7 +110,8 @@ def test_any_text_in_any_field_reaches_the_item_or_is_named():
             ]
             places = [*record.items(), *in_turns]
         for name, value in places:
-            is_rejected = "rejected_left_out" in account.notes and name.startswith(("rej", "neg"))
+            notes = [note.code for note in account.notes]
+            is_rejected = "rejected_left_out" in notes and name.startswith(("rej", "neg"))
             is_named = name in account.unused or is_rejected
             assert is_named or all(t in repr(item) for t in texts_of(value)), (name, record)
     assert read > 1500

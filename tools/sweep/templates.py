@@ -92,7 +92,8 @@ def encoder_of(model: Path, today: date, compiles: bool) -> TextEncoder:
 def sample_of(encoder: TextEncoder, dialogue: Dialogue) -> Sample | str:
     done = encoder.tokenize([_conversation(dialogue)])
     ids, labels = done.sequences.ids.tolist(), done.sequences.labels.tolist()
-    return str(done.dropped[0]) if done.dropped else Sample(ids, labels, done.notes[0])
+    notes = [note.code for note in done.notes[0]]
+    return str(done.dropped[0]) if done.dropped else Sample(ids, labels, notes)
 
 
 def _conversation(dialogue: Dialogue) -> Conversation:

@@ -67,7 +67,7 @@ def _check_content(
 ) -> None:
     result.rows, found = len(shards), result.findings
     if size := _tokenizer_size(shards, tokenizer):
-        found += check_tokenizer_size(job, size)
+        found += map(Finding.of, check_tokenizer_size(job, size))
     if job.compares or len(shards.sides) > 1:
         _check_dpo(job, shards, tokenizer, result)
         return
@@ -98,7 +98,7 @@ def _check_content(
     found += rows.check_masks(job, survey)
     found += rows.check_packed_rows(survey)
     found += check_prompts(job, shards, tokenizer)
-    found += check_batch(job, len(shards))
+    found += map(Finding.of, check_batch(job, len(shards)))
 
 
 def _tokenizer_size(shards: Shards, tokenizer: Tokenizer | None) -> int | None:
@@ -123,7 +123,10 @@ def _check_dpo(
             result.not_checked.append(_NO_VOCABULARY)
         if job.model.seq_length is None:
             result.not_checked.append(_NO_LENGTH)
-        result.findings += [*check_pairs(job, shards, size), *check_batch(job, len(shards))]
+        result.findings += [
+            *check_pairs(job, shards, size),
+            *map(Finding.of, check_batch(job, len(shards))),
+        ]
 
 
 def name_unknown_columns(job: TrainingJob, shards: Shards) -> None:

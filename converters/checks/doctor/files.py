@@ -11,7 +11,7 @@ from converters.mindrecord.discovery import looks_like_shard
 from converters.mindrecord.header import ShardError
 from converters.mindrecord.index import index_path
 from converters.mindrecord.reader import ShardSet, members_of
-from converters.trainers.findings import Finding, Findings, some_of, warning
+from converters.trainers.findings import Finding, Findings, caution, some_of
 from converters.trainers.job import TrainingJob
 
 
@@ -42,7 +42,7 @@ def check_modes(paths: list[Path]) -> Findings:
         yield Finding("file-mode", f"Only root may read {some_of(closed)}.", fix)
     elif private:
         problem = f"Only the owner may read {some_of(private)}: a job under another user fails."
-        yield warning("file-mode", problem, fix)
+        yield caution("file-mode", problem, fix)
 
 
 def check_search(job: TrainingJob, paths: list[Path]) -> Findings:
@@ -71,13 +71,13 @@ def check_search(job: TrainingJob, paths: list[Path]) -> Findings:
     is_searched = any(map(os.path.isdir, given))
     if job.trainer == "pynative" and is_searched and len(found) > 1:
         problem = "The PyNative trainer takes a folder's files in an order that varies by host."
-        yield warning("file-order", problem, fix)
+        yield caution("file-order", problem, fix)
     elif found != wanted and sorted(found) == sorted(wanted):
         problem = "The trainer takes the files in another order than make_loader: batches differ."
-        yield warning("file-order", problem, fix)
+        yield caution("file-order", problem, fix)
     if is_searched and any(re.search(r"mindrecord0*[1-9]\d*$", path.name) for path in paths):
         problem = "In a folder, MindFormers 0.8 and 1.0 find only the shard numbered 0."
-        yield warning("numbered-files", problem, fix)
+        yield caution("numbered-files", problem, fix)
 
 
 def _check_strays(found: list[Path], wanted: set[Path], fix: str) -> Findings:

@@ -6,7 +6,7 @@ from converters.core.arrays import IGNORE
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.stored import counted_labels
 from converters.readers.shards import Shards
-from converters.trainers.findings import Finding, Findings, warning
+from converters.trainers.findings import Finding, Findings, caution
 from converters.trainers.job import TrainingJob
 
 # The first marker of a turn for Qwen, Llama 3, Baichuan2, GLM-4 and ChatGLM3.
@@ -46,4 +46,4 @@ def check_prompts(job: TrainingJob, shards: Shards, tokenizer: Tokenizer | None)
         yield Finding("prompts-trained", problem, fix)
     elif job.fine_tunes:
         problem = "Every token is labelled. If the rows are dialogues, their prompts are trained."
-        yield warning("prompts-trained", problem, fix)
+        yield caution("prompts-trained", problem, fix)

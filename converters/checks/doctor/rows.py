@@ -5,7 +5,7 @@ import numpy as np
 from converters.checks.doctor.survey import Survey
 from converters.layouts.targets import ALIGNED, PACKED, SHIFTED
 from converters.readers.shards import Shards
-from converters.trainers.findings import Finding, Findings, some_of, warning
+from converters.trainers.findings import Finding, Findings, caution, some_of
 from converters.trainers.finishing import target_for
 from converters.trainers.job import TrainingJob
 
@@ -56,7 +56,7 @@ def check_length(job: TrainingJob, survey: Survey) -> Findings:
         if longest > length:
             problem = f"In evaluation this model drops no token, and rows hold {longest:,}."
             fix = f"Convert the evaluation data with --seq-length {length - 1}."
-            yield warning("evaluation-length", problem, fix)
+            yield caution("evaluation-length", problem, fix)
     elif longest > (needed := length + job.shifts) or (
         longest < needed and not job.model.is_dynamic
     ):
@@ -162,7 +162,7 @@ def check_packed_rows(survey: Survey) -> Findings:
         return  # the other checks rest on these offsets
     if hits := survey.hits["positions-run-on"]:
         problem = f"position_ids do not restart with each sample in {hits}."
-        yield warning("packing-positions", problem, fix)
+        yield caution("packing-positions", problem, fix)
     if survey.crossings > survey.boundaries / 2:  # a few may match by chance
         problem = f"{survey.crossings:,} samples are trained to predict the start of the next."
         yield Finding("packing-boundary", problem, fix)

@@ -3,7 +3,7 @@
 from converters.layouts.columns import COLUMNS
 from converters.layouts.targets import PACKED, SHIFTED
 from converters.readers.shards import Shards
-from converters.trainers.findings import Finding, Findings, warning
+from converters.trainers.findings import Finding, Findings, caution
 from converters.trainers.job import TrainingJob
 from converters.trainers.rules import packing_obstacles, several_packed_rows
 from converters.trainers.stanzas import yaml_list
@@ -38,12 +38,12 @@ def check_columns(job: TrainingJob, shards: Shards) -> Findings:
             "Without construct_args_key, MindFormers 2.1 passes these columns by name and older "
             "releases by position, and only one of the two is right."
         )
-        yield warning("implicit-arguments", problem, fix)
+        yield caution("implicit-arguments", problem, fix)
     if "images" in shards.names:
         problem = (
             "The rows hold encoded images, which MindFormers' loaders do not make into tensors."
         )
-        yield warning("images-unused", problem, "Load the set with make_dataset, which does.")
+        yield caution("images-unused", problem, "Load the set with make_dataset, which does.")
     yield from _check_types(job, shards)
 
 
@@ -91,7 +91,7 @@ def _check_types(job: TrainingJob, shards: Shards) -> Findings:
         if argument in ("input_ids", "labels") and not holds_integers(shards, name):
             yield Finding("column-type", f"{name} is not an array of integers.", fix)
         elif shards.schema.columns[name].type == "int64" and not is_cast:
-            yield warning("column-type", f"{name} is int64, and nothing casts it to int32.", fix)
+            yield caution("column-type", f"{name} is int64, and nothing casts it to int32.", fix)
 
 
 def check_packing(job: TrainingJob, shards: Shards) -> Findings:

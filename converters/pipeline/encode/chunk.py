@@ -12,6 +12,7 @@ from converters.cleaning.signatures import signatures_of
 from converters.core.arrays import IGNORE, Table
 from converters.core.conversation import Document, Item
 from converters.core.errors import DroppedRecord, MalformedRecord
+from converters.core.notices import Notice, warning
 from converters.core.rejects import MALFORMED
 from converters.encoding.encoder import Fitted
 from converters.encoding.sequences import Sequences
@@ -31,6 +32,12 @@ from converters.sources.images import ImageLoader
 from converters.sources.rewriting import Rewriter
 from converters.sources.suspicions import suspicions
 from converters.vision.cells import pack_images
+
+_SYSTEM_UNUSED = warning(
+    "system_unused",
+    "{count} documents have no turns, and so get no --system text.",
+    "In a recipe, give `system` only to the sources of dialogues.",
+)
 
 
 @dataclass
@@ -77,7 +84,7 @@ class TokenizedChunk:
         for item, notes in zip(self._read.items, self._tokenized.notes, strict=True):
             suspicions(item, notes)
             if self._source.system and isinstance(item, Document):
-                notes.append("system_unused")
+                notes.append(_SYSTEM_UNUSED)
 
     def _read_items(self) -> _Items:
         source, reader, records = self._source, self._reader, self._chunk.records()
@@ -124,7 +131,7 @@ class TokenizedChunk:
             sequences=self._encoder.objective.sequences,
             samples=table.tobytes(),
             rejects=self._rejects(fitted, kept_items),
-            notes=dict(Counter(note for item in kept_items for note in notes[item])),
+            notes=[*Counter(note for item in kept_items for note in notes[item]).items()],
             accounts=list(
                 Counter(self._read.accounts[item] for item in sorted(kept_items)).items()
             ),
@@ -179,5 +186,5 @@ class TokenizedChunk:
         ]
 
 
-def _reason(fault: Exception) -> str:
+def _reason(fault: Exception) -> Notice:
     return fault.reason if isinstance(fault, DroppedRecord) else MALFORMED

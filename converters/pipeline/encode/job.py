@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from converters.cleaning.contamination import ForbiddenRuns
+from converters.core.notices import Notice
 from converters.core.recipe import Source
 from converters.core.version import VERSION
 from converters.encoding.encoder import Encoder, VocabularyIds
@@ -68,7 +69,7 @@ class EncodeJob:
         return replace(self.encoders[0].ids, controls=controls)
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Notice]:
         return [warning for encoder in self.encoders for warning in encoder.warnings]
 
     @cached_property

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from converters.core.arrays import Table
+from converters.core.notices import Notice
 from converters.sources.forms.reader import Account
 
 
@@ -28,7 +29,7 @@ def sample_entry(sequences: int) -> np.dtype[np.void]:
 class ChunkReject(msgspec.Struct):
     record: int
     line: int | None
-    reason: str
+    reason: Notice
     detail: str
     is_whole_item: bool = True  # or else just one of its samples
 
@@ -38,7 +39,7 @@ class ChunkReport(msgspec.Struct):
     sequences: int  # in each sample
     samples: bytes  # a `sample_entry` for each that is kept
     rejects: list[ChunkReject] = []
-    notes: dict[str, int] = {}
+    notes: list[tuple[Notice, int]] = []
     accounts: list[tuple[Account, int]] = []  # with the number of items that were read so
     identities: bytes = b""  # of groups.IDENTITY, if the plan will need them
     contents: bytes = b""  # of groups.CONTENT, likewise, if an item can give several samples

@@ -7,19 +7,20 @@ import numpy as np
 
 from converters.core.arrays import BoolVector, IntVector
 from converters.core.manifest import Counts, SourceCounts
+from converters.core.notices import Notice
 from converters.pipeline.plan.samples import SAMPLES_DROPPED, Samples
 
 
 class Drop(NamedTuple):
     """Samples that were encoded, but that the plan leaves out."""
 
-    reason: str
+    reason: Notice
     samples: IntVector
     are_whole_items: bool  # each then stands for all the samples of its item
 
 
 def drops_of(
-    samples: Samples, left_out: list[tuple[str, IntVector]]
+    samples: Samples, left_out: list[tuple[Notice, IntVector]]
 ) -> tuple[list[Drop], BoolVector]:
     """With the samples that stay."""
     is_kept, starts_item = np.ones(len(samples), np.bool_), samples.table["starts_item"]
@@ -52,7 +53,7 @@ def counts_of(samples: Samples, drops: list[Drop], is_kept: BoolVector, names: l
             notes[SAMPLES_DROPPED] += len(drop.samples)
     by_reason, in_source = Counter[str](), Counter[int]()
     for (source, reason), count in dropped.items():
-        by_reason[reason] += count
+        by_reason[reason.code] += count
         in_source[source] += count
     counts_as_kept = samples.table["starts_item"] & _keeps_item(samples, is_kept)
     kept = np.bincount(samples.source[counts_as_kept], minlength=len(names)).tolist()
@@ -61,7 +62,7 @@ def counts_of(samples: Samples, drops: list[Drop], is_kept: BoolVector, names: l
         read=sum(kept) + dropped.total(),
         kept=sum(kept),
         dropped=dict(sorted(by_reason.items())),
-        notes=dict(sorted(notes.items())),
+        notes=dict(sorted((note.code, count) for note, count in notes.items())),
         forms=dict(samples.totals.forms.most_common()),
         cut=int(np.count_nonzero(lost)),
         tokens_cut=int(lost.sum()),

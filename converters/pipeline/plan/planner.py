@@ -7,14 +7,16 @@ import numpy as np
 
 from converters.core.arrays import IntVector, Table
 from converters.core.manifest import SAMPLE_TABLE, Counts, Share, Split
+from converters.core.notices import Notice, drop_reason
 from converters.core.rejects import Rejected
-from converters.core.wording import REASONS
 from converters.layouts.base import Layout
 from converters.layouts.rows import Rows, RowSettings
 from converters.pipeline.plan.counts import Drop, counts_of, drops_of
 from converters.pipeline.plan.near_copies import NearCopies
 from converters.pipeline.plan.samples import Samples
 from converters.pipeline.plan.selection import NEAR_DUPLICATE, SelectionSettings, select
+
+_OVER_CAP = drop_reason("over_cap", "past --max-packs")
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,16 @@ class Plan:
 
     def rejects(self) -> Iterator[Rejected]:
         for reason, numbers, _ in self.drops:
-            for number in numbers.tolist():
-                detail = self._resemblance(number) if reason == NEAR_DUPLICATE else REASONS[reason]
-                yield Rejected(*self.samples.origin(number), None, reason, detail)
+            yield from (self._reject(reason, number) for number in numbers.tolist())
+
+    def first_rejects(self) -> dict[Notice, Rejected]:
+        """By reason, whether encoding or the plan has dropped it."""
+        own = {reason: self._reject(reason, numbers[0]) for reason, numbers, _ in self.drops[::-1]}
+        return own | self.samples.totals.first_rejects
+
+    def _reject(self, reason: Notice, sample: int) -> Rejected:
+        detail = self._resemblance(sample) if reason == NEAR_DUPLICATE else reason.text
+        return Rejected(*self.samples.origin(sample), None, reason.code, detail)
 
     def _resemblance(self, sample: int) -> str:
         assert self.near
@@ -85,12 +94,12 @@ class Plan:
 
 def make_plan(samples: Samples, settings: PlanSettings) -> Plan:
     selection = select(settings.selection, samples)
-    left_out: list[tuple[str, IntVector]] = list(selection.dropped.items())
+    left_out: list[tuple[Notice, IntVector]] = list(selection.dropped.items())
     splits = {}
     for name, chosen in selection.splits.items():
         splits[name] = settings.layout.arrange(samples.sizes(chosen), settings.rows)
         if settings.rows.max_packs:
-            left_out.append(("over_cap", np.setdiff1d(chosen, splits[name].sample)))
+            left_out.append((_OVER_CAP, np.setdiff1d(chosen, splits[name].sample)))
     drops, is_kept = drops_of(samples, left_out)
     counts = counts_of(samples, drops, is_kept, settings.source_names)
     return Plan(settings, samples, splits, drops, counts, selection.near)

@@ -8,14 +8,26 @@ import numpy as np
 
 from converters.cleaning.signatures import WIDTH, Signatures
 from converters.core.arrays import BoolVector, IntVector, Table
+from converters.core.notices import Notice, remark, warning
 from converters.core.recipe import SPLITS
 from converters.core.rejects import Rejected
-from converters.core.wording import UNASKED_REASONS
 from converters.layouts.rows import SampleSizes
 from converters.pipeline.encode.groups import CONTENT, IDENTITY
 from converters.pipeline.encode.report import ChunkReport, sample_entry
 
-SAMPLES_DROPPED = "samples_dropped"  # the note for those of an item that keeps others
+SAMPLES_DROPPED = remark(
+    "samples_dropped",
+    "{count} samples were dropped from records that keep others",
+)
+SAMPLES_LOST = warning(
+    "samples_lost",
+    "{count} samples were dropped from records that keep others, so their answers are not "
+    "trained. First {place}: {detail}.",
+    "{remedy}",
+    manual="A record gives several samples with `--train each`. The first one's reason is under "
+    "[dropped records](#dropped-records).",
+)
+
 OTHER_FIELDS = " "  # no folded name. It stands for those past the limit
 _MOST_FIELDS = 1000  # some data has an id or a date as a key
 
@@ -30,13 +42,13 @@ class InputPlace(NamedTuple):
 class Totals:
     """What encoding has counted, apart from the samples that it kept."""
 
-    dropped: Counter[tuple[int, str]] = field(default_factory=Counter)  # by source and reason
-    first_rejects: dict[str, Rejected] = field(default_factory=dict)  # by reason
-    first_lost_sample: Rejected | None = None  # of a record that keeps others
+    dropped: Counter[tuple[int, Notice]] = field(default_factory=Counter)  # by source and reason
+    first_rejects: dict[Notice, Rejected] = field(default_factory=dict)  # by reason
+    first_lost_sample: tuple[Notice, Rejected] | None = None  # of a record that keeps others
     forms: Counter[str] = field(default_factory=Counter)
     unused_fields: Counter[str] = field(default_factory=Counter)
     harmless_fields: Counter[str] = field(default_factory=Counter)
-    notes: Counter[str] = field(default_factory=Counter)
+    notes: Counter[Notice] = field(default_factory=Counter)
     slots_found: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     unknown_tokens: int = 0
 
@@ -70,7 +82,7 @@ class Samples:
 
 class SampleCollector:
     def __init__(self, inputs: list[InputPlace], vocab_size: int) -> None:
-        self._inputs, self._totals = inputs, Totals()
+        self._inputs, self.totals = inputs, Totals()
         self._records_in_input = [0] * len(inputs)
         self._chunks: list[tuple[int, Table, bytes]] = []
         self._signatures, self._contents = bytearray(), bytearray()
@@ -78,7 +90,7 @@ class SampleCollector:
 
     def add(self, input_number: int, report: ChunkReport, lines_before: int = 0) -> list[Rejected]:
         """Returns the chunk's rejects with their places, and keeps only their counts."""
-        place, totals = self._inputs[input_number], self._totals
+        place, totals = self._inputs[input_number], self.totals
         first = self._records_in_input[input_number] + 1
         self._records_in_input[input_number] += report.records
         table = report.table.copy()
@@ -89,29 +101,26 @@ class SampleCollector:
         if len(table):
             self._seen |= np.frombuffer(report.seen_ids, np.uint8)
             totals.slots_found[place.source].update(report.slots_found)
-        totals.notes.update(report.notes)
+        totals.notes.update(dict(report.notes))
         for account, count in report.accounts:
             totals.forms[account.form] += count
             totals.notes.update(dict.fromkeys(account.notes, count))
             _count_fields(totals.unused_fields, account.unused, count)
             _count_fields(totals.harmless_fields, account.harmless, count)
         totals.unknown_tokens += report.unknown_tokens
-        totals.dropped.update((place.source, r.reason) for r in report.rejects if r.is_whole_item)
-        totals.notes.update(
-            "samples_lost" if r.reason in UNASKED_REASONS else SAMPLES_DROPPED
-            for r in report.rejects
-            if not r.is_whole_item
-        )
-        rejects = [
-            Rejected(
-                place.name, first + r.record, r.line and r.line + lines_before, r.reason, r.detail
-            )
-            for r in report.rejects
-        ]
-        for reject, entry in zip(report.rejects, rejects, strict=True):
-            totals.first_rejects.setdefault(entry.reason, entry)
-            if not reject.is_whole_item and entry.reason in UNASKED_REASONS:
-                totals.first_lost_sample = totals.first_lost_sample or entry
+        rejects = []
+        for reject in report.rejects:
+            reason, line = reject.reason, reject.line and reject.line + lines_before
+            entry = Rejected(place.name, first + reject.record, line, reason.code, reject.detail)
+            rejects.append(entry)
+            totals.first_rejects.setdefault(reason, entry)
+            if reject.is_whole_item:
+                totals.dropped[place.source, reason] += 1
+            elif reason.severity == "warning":
+                totals.notes[SAMPLES_LOST] += 1
+                totals.first_lost_sample = totals.first_lost_sample or (reason, entry)
+            else:
+                totals.notes[SAMPLES_DROPPED] += 1
         return rejects
 
     def finish(self) -> Samples:
@@ -129,7 +138,7 @@ class SampleCollector:
             split=np.array([SPLITS.index(place.split) for place in self._inputs], np.int8)[numbers],
             input_names=[place.name for place in self._inputs],
             seen_ids=np.unpackbits(self._seen).astype(np.bool_),
-            totals=self._totals,
+            totals=self.totals,
             contents=np.frombuffer(self._contents, CONTENT) if self._contents else None,
             signatures=signatures if len(signatures) else None,
         )

@@ -7,14 +7,19 @@ import numpy as np
 from converters.cleaning.texts import scrambled
 from converters.core.arrays import BoolVector, IntVector, Table
 from converters.core.errors import MindshardError
+from converters.core.notices import Notice, drop_reason
 from converters.core.recipe import SPLITS
 from converters.core.seeds import random_state
 from converters.pipeline.plan.draws import Draws
 from converters.pipeline.plan.near_copies import NearCopies, near_copies
 from converters.pipeline.plan.samples import Samples
 
+_DUPLICATE = drop_reason("duplicate", "the same as an earlier one")
+NEAR_DUPLICATE = drop_reason("near_duplicate", "nearly the same as one that is kept")
+_HELD_OUT = drop_reason("held_out", "the same as one in the validation or test split")
+_NOT_DRAWN = drop_reason("not_drawn", "more than their source's share of the mix")
+
 TRAIN = 0
-NEAR_DUPLICATE = "near_duplicate"
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class SelectionSettings:
 @dataclass
 class Selection:
     splits: dict[str, IntVector] = field(default_factory=dict)  # sample numbers; some may repeat
-    dropped: dict[str, IntVector] = field(default_factory=dict)  # by reason
+    dropped: dict[Notice, IntVector] = field(default_factory=dict)  # by reason
     near: NearCopies | None = None
 
 
@@ -42,31 +47,31 @@ def select(settings: SelectionSettings, samples: Samples) -> Selection:
     sources, identities = samples.source, samples.identities
     is_kept = np.ones(len(splits), np.bool_)
 
-    def drop(reason: str, unwanted: BoolVector) -> None:
+    def drop(reason: Notice, unwanted: BoolVector) -> None:
         earlier = selection.dropped.get(reason, np.empty(0, np.int64))
         selection.dropped[reason] = np.append(earlier, np.flatnonzero(unwanted & is_kept))
         is_kept[unwanted] = False
 
     if identities is not None:
         groups = np.unique(identities["group"], return_inverse=True)[1]
-        drop("held_out", _is_in_a_later_split(groups, splits, is_kept))
+        drop(_HELD_OUT, _is_in_a_later_split(groups, splits, is_kept))
         if settings.dedup:
-            drop("duplicate", _is_repeat(identities.view("S16"), is_kept))
+            drop(_DUPLICATE, _is_repeat(identities.view("S16"), is_kept))
     if settings.near_threshold and samples.signatures is not None:
         selection.near = near_copies(samples, is_kept, settings.near_threshold)
         drop(NEAR_DUPLICATE, selection.near.is_copy)
     draws = Draws(settings.draws, samples, is_kept & (splits == TRAIN), settings.seed)
     if settings.draws:
-        drop("not_drawn", draws.is_left_out)
+        drop(_NOT_DRAWN, draws.is_left_out)
     if identities is not None and settings.splits_by_content:
         _hold_out_by_content(settings, splits, identities)
     elif identities is not None:
         _hold_out(settings, splits, groups, is_kept)
     if samples.contents is not None:
         contents = np.unique(samples.contents, return_inverse=True)[1]
-        drop("held_out", _is_in_a_later_split(contents, splits, is_kept))
+        drop(_HELD_OUT, _is_in_a_later_split(contents, splits, is_kept))
         if settings.dedup:
-            drop("duplicate", _is_repeat(contents, is_kept))
+            drop(_DUPLICATE, _is_repeat(contents, is_kept))
 
     for number, name in enumerate(SPLITS):
         chosen = np.flatnonzero(is_kept & (splits == number))
@@ -75,7 +80,7 @@ def select(settings: SelectionSettings, samples: Samples) -> Selection:
             chosen = draws.with_repeats(chosen)
         if is_mixed:
             chosen = _mixed(settings, chosen, sources[chosen])
-            drop("not_drawn", (splits == TRAIN) & (np.bincount(chosen, minlength=len(splits)) == 0))
+            drop(_NOT_DRAWN, (splits == TRAIN) & (np.bincount(chosen, minlength=len(splits)) == 0))
         if settings.shuffle and not is_mixed:
             chosen = random_state(settings.seed, "shuffle", name).permutation(chosen)
         if len(chosen):

@@ -6,95 +6,137 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from converters.core.errors import MindshardError
-from converters.core.notices import Notices
-from converters.core.wording import LOSSES, UNASKED_REASONS, counted, with_count
+from converters.cleaning.contamination import CONTAMINATED
+from converters.core.notices import Notice, remark, warning
+from converters.core.rejects import Rejected
 from converters.pipeline.plan.planner import Plan
-from converters.pipeline.plan.samples import OTHER_FIELDS
+from converters.pipeline.plan.samples import OTHER_FIELDS, SAMPLES_LOST
 from converters.sources.fields import brief
 from converters.sources.leftovers import TURN
+
+_IDLE_ROWS = warning(
+    "idle_rows",
+    "--pack-split leaves at least {count} {split} rows with only a prompt's start, and so nothing "
+    "to learn.",
+    "Raise --seq-length, or pack without it.",
+)
+_UNKNOWN_TOKENS = warning(
+    "unknown_tokens",
+    "{share:.2%} of the tokens ({count}) are the unknown token: the vocabulary cannot spell some "
+    "of this text.",
+    "Check --tokenizer and --encoding.",
+)
+_EMPTY_SOURCE = warning(
+    "empty_source",
+    "{source} gave no samples.",
+    "Check its path, its filters and the rejects.",
+)
+_EMPTY_SPLIT = warning(
+    "empty_split",
+    "By its content, no sample fell into the {split} split.",
+    "Change the ratio.",
+)
+_MOSTLY_CONTAMINATED = warning(
+    "mostly_contaminated",
+    "{count} record{s} dropped as contaminated, first {place}: {detail}.",
+    "If that is only a stock phrase, take it out of the test set.",
+)
+_DROPPED = warning(
+    "dropped",
+    "{count} record{s} dropped as {reason}, first {place}: {detail}.",
+    "{remedy}",
+    manual="Look up the reason under [dropped records](#dropped-records).",
+)
+_LOOSE_COPIES = warning(
+    "loose_copies",
+    "{count} records were dropped as loose copies of {file}, record {record}.",
+    "If they share only an instruction, raise --near-threshold, or keep the part that changes in "
+    "`input`. `mindshard report` shows some pairs.",
+)
+_UNUSED_FIELD = warning(
+    "unused_field",
+    "The field {field} of {count} record{s} is not used.",
+    "Use it in a --filter, or with --field system={name}; beside a single question, also as "
+    "input={name} or reasoning={name}. To leave it out: --ignore-field {name}",
+)
+_UNUSED_IMAGES = warning(
+    "unused_images",
+    "The field {field} of {count} record{s} is not used.",
+    "Images need a vision model as --tokenizer, and <image> in the text. To leave it out: "
+    "--ignore-field {name}",
+)
+_UNUSED_IN_TURNS = warning(
+    "unused_in_turns",
+    "The field {field} in the turns of {count} record{s} is not used.",
+    "If it is the text, pass --field content={name}. To leave it out: --ignore-field {name}",
+)
+_MORE_UNUSED_FIELDS = warning(
+    "more_unused_fields",
+    "More fields are not used: {fields}.",
+    "See --field and --ignore-field.",
+)
+_METADATA = remark("metadata", "Metadata and repeated text, not used: {fields}")
 
 _FIELDS_APART, _FIELDS_LISTED = 6, 20
 _SUSPECT_SHARE = 0.5
 _CLOSE_PERCENT, _MANY_COPIES = 85, 20
-_HOW_TO_USE = {
-    "image": "Images need a vision model as --tokenizer, and <image> in the text",
-    "images": "Images need a vision model as --tokenizer, and <image> in the text",
-}
 
 
-def add_notices(plan: Plan, notices: Notices) -> None:
+def notices_of(plan: Plan) -> Iterator[Notice]:
     totals = plan.samples.totals
-    for text in (
-        *_of_tokens(plan),
-        *_of_records(plan),
-        *_of_near_copies(plan),
-        *_of_fields(totals.unused_fields),
-    ):
-        notices.warn(text)
+    yield from _of_tokens(plan)
+    yield from _of_splits(plan)
+    yield from _of_records(plan)
+    yield from _of_near_copies(plan)
+    yield from _of_fields(totals.unused_fields)
     if totals.harmless_fields:
-        notices.remark(f"Metadata and repeated text, not used: {_listed(totals.harmless_fields)}")
+        yield _METADATA.filled(fields=_listed(totals.harmless_fields))
 
 
-def strict_refusal(notices: Notices) -> MindshardError:
-    lines = "".join(f"\nWarning: {text}" for text in notices.warnings)
-    return MindshardError(f"Nothing was written, because --strict allows no warning.{lines}")
-
-
-def _of_tokens(plan: Plan) -> Iterator[str]:
+def _of_tokens(plan: Plan) -> Iterator[Notice]:
     table = plan.samples.table
     for name, rows in plan.splits.items() if plan.settings.rows.pack_split else ():
         reaches_answer = rows.skip + rows.length > table["prompt"][rows.sample]
-        if idle := np.count_nonzero(rows.sum_by_row(reaches_answer) == 0):
-            yield (
-                f"--pack-split leaves at least {idle:,} {name} rows with only a prompt's start, "
-                "and so nothing to learn. Raise --seq-length, or pack without it."
-            )
+        if idle := int(np.count_nonzero(rows.sum_by_row(reaches_answer) == 0)):
+            yield _IDLE_ROWS.filled(idle, split=name)
     if unknown := plan.samples.totals.unknown_tokens:
-        yield (
-            f"{unknown / table['lengths'].sum():.2%} of the tokens ({unknown:,}) are the "
-            "unknown token: the vocabulary cannot spell some of this text. "
-            "Check --tokenizer and --encoding."
-        )
+        yield _UNKNOWN_TOKENS.filled(unknown, share=unknown / table["lengths"].sum())
 
 
-def _of_records(plan: Plan) -> Iterator[str]:
-    counts, examples = plan.counts, plan.samples.totals.first_rejects
-    for source in counts.sources:
+def _of_splits(plan: Plan) -> Iterator[Notice]:
+    for source in plan.counts.sources:
         if not source.kept:
-            yield f"{source.name} gave no samples. Check its path, its filters and the rejects."
+            yield _EMPTY_SOURCE.filled(source=source.name)
     selection = plan.settings.selection
     if selection.splits_by_content and (selection.validation or selection.test):
-        for name, share in (
-            ("train", 1),
-            ("validation", selection.validation),
-            ("test", selection.test),
-        ):
+        shares = {"train": 1, "validation": selection.validation, "test": selection.test}
+        for name, share in shares.items():
             if share and name not in plan.splits:
-                yield f"By its content, no sample fell into the {name} split. Change the ratio."
-    if counts.dropped.get("contaminated", 0) > max(10, counts.read * _SUSPECT_SHARE):
-        first = examples["contaminated"]
-        yield (
-            f"{counted(counts.dropped['contaminated'], 'record')} dropped as contaminated, first "
-            f"{first.place}: {first.detail}. If that is only a stock phrase, take it out of the "
-            "test set."
-        )
-    for reason, count in counts.dropped.items():
-        if reason in UNASKED_REASONS:
-            first = examples[reason]
-            yield (
-                f"{counted(count, 'record')} dropped as {reason}, first {first.place}: "
-                f"{first.detail}. {UNASKED_REASONS[reason]}"
-            )
-    for note, count in counts.notes.items():
-        if lost := note == "samples_lost" and plan.samples.totals.first_lost_sample:
-            why = f"First {lost.place}: {lost.detail}. {UNASKED_REASONS[lost.reason]}"
-            yield f"{with_count(count, LOSSES[note])} {why}"
-        elif note in LOSSES:
-            yield with_count(count, LOSSES[note])
+                yield _EMPTY_SPLIT.filled(split=name)
 
 
-def _of_near_copies(plan: Plan) -> Iterator[str]:
+def _of_records(plan: Plan) -> Iterator[Notice]:
+    counts, totals = plan.counts, plan.samples.totals
+    if (count := counts.dropped.get(CONTAMINATED.code, 0)) > max(10, counts.read * _SUSPECT_SHARE):
+        first = totals.first_rejects[CONTAMINATED]
+        yield _MOSTLY_CONTAMINATED.filled(count, place=first.place, detail=first.detail)
+    for reason, first in sorted(plan.first_rejects().items(), key=lambda entry: entry[0].code):
+        if reason.severity == "warning" and (count := counts.dropped.get(reason.code, 0)):
+            yield _with_example(_DROPPED, count, reason, first)
+    for note, count in sorted(totals.notes.items(), key=lambda entry: entry[0].code):
+        if note == SAMPLES_LOST and totals.first_lost_sample:
+            yield _with_example(note, count, *totals.first_lost_sample)
+        elif note.severity == "warning":
+            yield note.filled(count)
+
+
+def _with_example(notice: Notice, count: int, reason: Notice, first: Rejected) -> Notice:
+    return notice.filled(
+        count, reason=reason.code, place=first.place, detail=first.detail, remedy=reason.remedy
+    )
+
+
+def _of_near_copies(plan: Plan) -> Iterator[Notice]:
     """Many loose copies of one record are more likely other tasks under one long instruction."""
     if plan.near is None:
         return
@@ -102,32 +144,20 @@ def _of_near_copies(plan: Plan) -> Iterator[str]:
     originals, copies = np.unique(loose, return_counts=True)
     if copies.max(initial=0) >= _MANY_COPIES:
         file, record = plan.samples.origin(originals[copies.argmax()])
-        yield (
-            f"{copies.max():,} records were dropped as loose copies of {file}, record {record}. "
-            "If they share only an instruction, raise --near-threshold, or keep the part that "
-            "changes in `input`. `mindshard report` shows some pairs."
-        )
+        yield _LOOSE_COPIES.filled(int(copies.max()), file=file, record=record)
 
 
-def _of_fields(unused: Counter[str]) -> Iterator[str]:
+def _of_fields(unused: Counter[str]) -> Iterator[Notice]:
     named = [(name, count) for name, count in unused.most_common() if name != OTHER_FIELDS]
     for name, count in named[:_FIELDS_APART]:
         own = name.removeprefix(TURN)
+        notice = _UNUSED_IMAGES if name in ("image", "images") else _UNUSED_FIELD
         word = shlex.quote(own) if len(own) <= 60 else "NAME"
-        if own != name:
-            place, remedy = " in the turns", f"If it is the text, pass --field content={word}"
-        else:
-            usual = (
-                f"Use it in a --filter, or with --field system={word}; "
-                f"beside a single question, also as input={word} or reasoning={word}"
-            )
-            place, remedy = "", _HOW_TO_USE.get(name, usual)
-        yield (
-            f"The field {brief(own)}{place} of {counted(count, 'record')} is not used. {remedy}. "
-            f"To leave it out: --ignore-field {word}"
+        yield (notice if own == name else _UNUSED_IN_TURNS).filled(
+            count, field=brief(own), name=word
         )
     if others := unused - Counter(dict(named[:_FIELDS_APART])):
-        yield f"More fields are not used: {_listed(others)}. See --field and --ignore-field."
+        yield _MORE_UNUSED_FIELDS.filled(fields=_listed(others))
 
 
 def _listed(fields: Counter[str]) -> str:

@@ -4,13 +4,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from converters.core.errors import MindshardError
 from converters.core.files.hashing import sha256_of
 from converters.core.manifest import MANIFEST, FileHash, Manifest
 from converters.pipeline.publish.destination import Destination
-from converters.trainers.config import read_training_job
-from converters.trainers.finishing import TRAIN_YAML, SplitDescription, finished_yaml
-from converters.trainers.rules import check_settings
+from converters.trainers.finishing import TRAIN_YAML, SplitDescription, train_yaml
 from converters.trainers.stanzas import trainer_yamls
 
 
@@ -48,12 +45,8 @@ class StagedSet:
 
     def add_train_yaml(self, config: Path, manifest: Manifest, keeps_seed: bool = False) -> None:
         rows = SplitDescription.of(manifest, self._destination.folder)
-        text = finished_yaml(config, replace(rows, seed=None) if keeps_seed else rows)
+        text = train_yaml(config, replace(rows, seed=None) if keeps_seed else rows)
         self.sidecar_path(TRAIN_YAML).write_text(text, "utf-8")
-        job = read_training_job(self.sidecar_path(TRAIN_YAML))
-        for finding in check_settings(job):
-            if finding.severity == "fault":
-                raise MindshardError(f"{config}: {finding.problem} {finding.fix}")
 
     def finish(self, manifest: Manifest, text: bytes) -> None:
         """`text` is the manifest as it is to be stored."""

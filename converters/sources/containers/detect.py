@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from converters.core import limits
+from converters.core.notices import remark
 from converters.sources.containers.chunks import Chunk
 from converters.sources.containers.compression import is_compressed
 from converters.sources.containers.documents import document_chunks
@@ -24,11 +25,11 @@ from converters.sources.containers.tables import table_chunks
 from converters.sources.containers.text import TextFile
 from converters.sources.containers.wrapper import WRAPPER
 from converters.sources.file_names import TEXT_SUFFIX, data_suffix
-from converters.sources.tally import Finding
 
-_EMPTY_FILES = Finding("Found nothing in {count} empty file{s}: {places}.", is_quiet=True)
-_TEXT_AS_TABLE = Finding(
-    "Read {count} .txt file{s} as a table, because of a header: {places}.", is_quiet=True
+_EMPTY_FILES = remark("empty_files", "Found nothing in {count} empty file{s}: {places}.")
+_TEXT_AS_TABLE = remark(
+    "text_as_table",
+    "Read {count} .txt file{s} as a table, because of a header: {places}.",
 )
 
 

@@ -5,17 +5,17 @@ from typing import Any
 
 from converters.core import limits
 from converters.core.errors import MalformedRecord, MindshardError
+from converters.core.notices import remark, warning
 from converters.sources.containers.chunks import Parsed
 from converters.sources.containers.reading import Reading
 from converters.sources.containers.text import BLOCK_BYTES, TextFile
-from converters.sources.tally import Finding
 
 _RECORD_BYTES = 64  # what a record costs beside its text
 _READ_AS = {
-    by: Finding(
+    by: remark(
+        f"documents_by_{by}",
         f"Read {{count}} text file{{s}} with one document for each {unit}: {{places}}. "
         f"To separate documents otherwise: --documents-by {others}.",
-        is_quiet=True,
     )
     for by, unit, others in [
         ("line", "line", "paragraph or file"),
@@ -23,9 +23,11 @@ _READ_AS = {
         ("file", "file", "line or paragraph"),
     ]
 }
-_LIKE_A_TABLE = Finding(
-    "Read {count} file{s} with tab-separated columns as plain text: {places}. For a table, give "
-    "it a header row, and name its columns with --field question=NAME --field answer=NAME."
+_LIKE_A_TABLE = warning(
+    "like_a_table",
+    "Read {count} file{s} with tab-separated columns as plain text: {places}.",
+    "For a table, give it a header row, and name its columns with --field question=NAME --field "
+    "answer=NAME.",
 )
 
 

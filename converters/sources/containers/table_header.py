@@ -8,26 +8,28 @@ from functools import cached_property
 from typing import Any
 
 from converters.core.errors import MalformedRecord, MindshardError
+from converters.core.notices import remark, warning
 from converters.sources.containers.reading import Reading
 from converters.sources.containers.text import TextFile
 from converters.sources.fields import brief, fold
 from converters.sources.file_names import data_suffix
-from converters.sources.tally import Finding
 
 TITLE_LINES = 30
 
 _SEPARATORS = ",\t;|"
 _MOST_TITLES, _LONGEST_TITLE, _LONGEST_NAME = 3, 200, 64
 _NAME = re.compile(r"\s*[\w.-]*\s*")
-_TITLES = Finding("Skipped {count} title line{s} above a header: {places}.", is_quiet=True)
-_ROWS_ABOVE = Finding(
-    "Skipped {count} line{s} above a header that may be data: {places}. "
-    "Move the header above such rows, or delete them."
+_TITLES = remark("title_lines", "Skipped {count} title line{s} above a header: {places}.")
+_ROWS_ABOVE = warning(
+    "rows_above",
+    "Skipped {count} line{s} above a header that may be data: {places}.",
+    "Move the header above such rows, or delete them.",
 )
-_HEADER_AGAIN = Finding("Skipped {count} repeated header{s}: {places}.", is_quiet=True)
-_NEW_HEADER = Finding(
-    "Took {count} row{s} for the header of another table: {places}. "
-    "Save each table as a file of its own."
+_HEADER_AGAIN = remark("header_again", "Skipped {count} repeated header{s}: {places}.")
+_NEW_HEADER = warning(
+    "new_header",
+    "Took {count} row{s} for the header of another table: {places}.",
+    "Save each table as a file of its own.",
 )
 
 

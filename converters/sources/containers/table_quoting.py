@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from converters.core.notices import Notice, remark, warning
 from converters.sources.containers.table_header import Header
-from converters.sources.tally import Finding
 
 _QUOTED_WITH_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
 _QUOTED_FOR_NO_REASON = re.compile(r'(^|\t)"[^"\t,]+"(\t|$)')
@@ -28,8 +28,8 @@ class Doubt:
     """What comes of it depends on whether other rows show that the writer quotes its cells."""
 
     applies: Callable[[Row, Header], bool]
-    if_quoting: Finding | None
-    otherwise: Finding | str  # a text says why the row is malformed
+    if_quoting: Notice | None
+    otherwise: Notice | str  # a text says why the row is malformed
 
 
 def quotes_are_text(header: Header, lines: list[str]) -> bool:
@@ -109,9 +109,10 @@ def _loses_its_quotes(row: Row, header: Header) -> bool:
 _QUOTE_ALL = "wrap every cell in quotes, also those of the header, or save the table as JSON Lines"
 MERGED = Doubt(
     _swallows_rows,
-    Finding(
-        "In {count} row{s}, a quoted cell runs over lines that look like rows: {places}. "
-        f"Look for a stray quote there. If there is none, {_QUOTE_ALL}."
+    warning(
+        "merged_rows",
+        "In {count} row{s}, a quoted cell runs over lines that look like rows: {places}.",
+        f"Look for a stray quote there. If there is none, {_QUOTE_ALL}.",
     ),
     "a quote opens a cell that runs over lines {first} to {last}, though they look like rows of "
     "their own. If the quote is text, double it and wrap its cell in quotes. If this is one cell, "
@@ -120,17 +121,17 @@ MERGED = Doubt(
 MAYBE_MERGED = replace(
     MERGED,
     applies=_may_swallow_rows,
-    if_quoting=Finding(
+    if_quoting=remark(
+        "maybe_merged_rows",
         "In {count} row{s}, a quoted cell has a few lines that resemble rows: {places}.",
-        is_quiet=True,
     ),
 )
 SHIFTED = Doubt(
     _splits_a_sentence,
-    Finding(
+    remark(
+        "maybe_split_cell",
         "In {count} row{s}, a cell starts with a space, as if a comma in a text had split it: "
         "{places}.",
-        is_quiet=True,
     ),
     "a cell starts with a space, so a comma in a text may have moved the cells after it. "
     "Wrap that text in quotes. If the space belongs to the cell, wrap the cell in quotes",
@@ -138,8 +139,10 @@ SHIFTED = Doubt(
 UNWRAPPED = Doubt(
     _loses_its_quotes,
     None,
-    Finding(
+    warning(
+        "quotes_removed",
         "In {count} row{s} of tab-separated cells, the quotes around a cell were removed: "
-        f"{{places}}. If they are text, double them. Either way, {_QUOTE_ALL}."
+        "{places}.",
+        f"If they are text, double them. Either way, {_QUOTE_ALL}.",
     ),
 )

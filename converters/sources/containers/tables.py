@@ -6,28 +6,33 @@ from itertools import islice
 from typing import Any
 
 from converters.core.errors import MalformedRecord
+from converters.core.notices import Notice, remark, warning
 from converters.sources.containers import table_quoting as quoting
 from converters.sources.containers.chunks import Parsed
 from converters.sources.containers.reading import Reading
 from converters.sources.containers.table_header import Header, later_header, show_lines_above
 from converters.sources.containers.table_quoting import Doubt, Row
 from converters.sources.containers.text import BLOCK_BYTES, TextFile
-from converters.sources.tally import Finding
 
-_EMPTY_ROWS = Finding("Skipped {count} empty row{s}: {places}.", is_quiet=True)
-_SHORT_ROWS = Finding(
-    "Read {count} row{s} with fewer cells than the header: {places}. If a missing cell is not the "
-    "last, the others have moved. Give each row all of its separators."
+_EMPTY_ROWS = remark("empty_rows", "Skipped {count} empty row{s}: {places}.")
+_SHORT_ROWS = warning(
+    "short_rows",
+    "Read {count} row{s} with fewer cells than the header: {places}.",
+    "If a missing cell is not the last, the others have moved. Give each row all of its "
+    "separators.",
 )
-_ROW_NUMBERS = Finding(
-    "Passed over {count} column{s} of numbers with no name: {places}.", is_quiet=True
+_ROW_NUMBERS = remark(
+    "row_numbers",
+    "Passed over {count} column{s} of numbers with no name: {places}.",
 )
-_UNNAMED = Finding(
-    "Did not read {count} column{s} with no name: {places}. Name each in the header, or remove it."
+_UNNAMED = warning(
+    "unnamed_column",
+    "Did not read {count} column{s} with no name: {places}.",
+    "Name each in the header, or remove it.",
 )
-_QUOTES_ARE_TEXT = Finding(
+_QUOTES_ARE_TEXT = remark(
+    "quotes_are_text",
     "Kept the quotes as text in {count} tab-separated file{s} without quoting: {places}.",
-    is_quiet=True,
 )
 
 
@@ -76,7 +81,7 @@ class _Table:
         self._file, self._reading, self._checks_quoting = file, reading, checks_quoting
         self._rows: list[tuple[int, Row, Any, Doubt | None]] = []
         self._shows_quoting = False
-        self._unnamed_seen: set[tuple[int, Finding]] = set()
+        self._unnamed_seen: set[tuple[int, Notice]] = set()
         self._begin(header)
 
     def _begin(self, header: Header) -> None:
@@ -117,10 +122,10 @@ class _Table:
             self._tell(_SHORT_ROWS, line)
         for column in self._unnamed:
             if cell := "".join(cells[column : column + 1]).strip():
-                finding = _ROW_NUMBERS if cell.isdecimal() else _UNNAMED
-                if (column, finding) not in self._unnamed_seen:
-                    self._unnamed_seen.add((column, finding))
-                    self._reading.tally.add(finding, self._file.name, f"column {column + 1}")
+                notice = _ROW_NUMBERS if cell.isdecimal() else _UNNAMED
+                if (column, notice) not in self._unnamed_seen:
+                    self._unnamed_seen.add((column, notice))
+                    self._reading.tally.add(notice, self._file.name, f"column {column + 1}")
         return record
 
     def take_chunk(self) -> Parsed:
@@ -143,5 +148,5 @@ class _Table:
             chunk.append(record, line)
         return chunk
 
-    def _tell(self, finding: Finding, line: int) -> None:
-        self._reading.tally.add(finding, self._file.name, f"line {line}")
+    def _tell(self, notice: Notice, line: int) -> None:
+        self._reading.tally.add(notice, self._file.name, f"line {line}")

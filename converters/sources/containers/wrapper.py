@@ -6,11 +6,11 @@ from itertools import chain, islice
 from typing import Any
 
 from converters.core.errors import MalformedRecord
+from converters.core.notices import remark, warning
 from converters.sources.containers.chunks import Chunk, Parsed
 from converters.sources.containers.reading import Reading
 from converters.sources.fields import as_list, as_object, brief, fold, is_absent
 from converters.sources.forms.benchmarks import squad_questions
-from converters.sources.tally import Finding
 
 WRAPPER = re.compile(rb'\{\s*("version"\s*:[^,{[]*,\s*)?"data"\s*:\s*\[')
 
@@ -19,16 +19,19 @@ _METADATA = re.compile(
     r"(.*_)?(id|version|name|title|description|meta|metadata|info|source|url|licen[cs]e|author"
     r"|date|language|split|type)"
 )
-_KEY_LEFT_OUT = Finding(
-    "Did not read {count} key{s} around the records in `data`: {places}. Save such records as a "
-    "file of their own, or put the key into each record."
+_KEY_LEFT_OUT = warning(
+    "key_left_out",
+    "Did not read {count} key{s} around the records in `data`: {places}.",
+    "Save such records as a file of their own, or put the key into each record.",
 )
-_METADATA_LEFT_OUT = Finding(
-    "Passed over {count} key{s} of metadata around the records in `data`: {places}.", is_quiet=True
+_METADATA_LEFT_OUT = remark(
+    "metadata_left_out",
+    "Passed over {count} key{s} of metadata around the records in `data`: {places}.",
 )
-_NO_QUESTIONS = Finding(
-    "Found no question, and so no record, in {count} article{s} or paragraph{s}: {places}. "
-    "Fill or remove each empty `paragraphs` and `qas`."
+_NO_QUESTIONS = warning(
+    "no_questions",
+    "Found no question, and so no record, in {count} article{s} or paragraph{s}: {places}.",
+    "Fill or remove each empty `paragraphs` and `qas`.",
 )
 
 

@@ -5,9 +5,16 @@ from typing import Any
 
 from converters.core.conversation import Conversation, Document, Message
 from converters.core.errors import DroppedRecord, MalformedRecord
+from converters.core.notices import drop_reason
 from converters.sources.fields import as_list, as_object, as_text, brief, unpacked
 from converters.sources.forms.form import Fields
 from converters.sources.forms.turns import TurnReader
+
+_UNANSWERABLE = drop_reason(
+    "unanswerable",
+    "no right answer is given",
+    "A --filter can leave them out quietly.",
+)
 
 _WIKIHOW_MARK = re.compile(r"\[[^\]\n]*\]")
 
@@ -31,7 +38,7 @@ def from_squad(fields: Fields, _: TurnReader) -> Conversation:
     else:
         texts = [as_object("answers", a).get("text") for a in as_list("answers", answers, True)]
     if not texts:
-        raise DroppedRecord("unanswerable", "the question has no answer")
+        raise DroppedRecord(_UNANSWERABLE, "the question has no answer")
     return Conversation(
         [
             Message("user", f"Context: {context} Question: {question} Answer:"),
@@ -46,7 +53,7 @@ def from_hellaswag(fields: Fields, _: TurnReader) -> Document:
     )
     endings, label = as_list("endings", fields.pop("endings")), str(fields.pop("label", "")).strip()
     if label in ("", "-1"):
-        raise DroppedRecord("unanswerable", "no label says which ending is right")
+        raise DroppedRecord(_UNANSWERABLE, "no label says which ending is right")
     if label.removesuffix(".0") not in map(str, range(len(endings))):
         raise MalformedRecord(f"field 'label' is {brief(label)}. Make it the number of an ending")
     context = f"{activity}: {first} {second.capitalize()}"

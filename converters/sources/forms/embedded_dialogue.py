@@ -4,6 +4,13 @@ import re
 
 from converters.core.conversation import Message
 from converters.core.errors import DroppedRecord
+from converters.core.notices import drop_reason
+
+_AMBIGUOUS_DIALOGUE = drop_reason(
+    "ambiguous_dialogue",
+    "an embedded dialogue whose speakers do not take turns",
+    "Store such dialogues as lists of turns.",
+)
 
 _MARKER = re.compile(r"^[ \t]*(Human|Assistant):", re.MULTILINE)
 _OPEN_END = "Assistant:"
@@ -23,7 +30,7 @@ def alternating_turns(pieces: list[str], last: str) -> list[Message]:
     speakers, texts = pieces[::2], pieces[1::2]
     if speakers != ["Human", "Assistant"] * (len(speakers) // 2) + ["Human"] * (last == "Human"):
         raise DroppedRecord(
-            "ambiguous_dialogue",
+            _AMBIGUOUS_DIALOGUE,
             "'Human:' and 'Assistant:' do not take turns, so one of them may be part of a message",
         )
     return [

@@ -4,6 +4,7 @@ from typing import Any
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord
+from converters.core.notices import drop_reason, warning
 from converters.sources.fields import as_list, as_object, as_text, brief, fold, wrong_kind
 from converters.sources.forms.calls import read_tools
 from converters.sources.forms.form import Fields
@@ -11,6 +12,19 @@ from converters.sources.forms.parts import read_parts, unsupported_media
 from converters.sources.forms.rejected import REJECTED, take_rejected
 from converters.sources.forms.turns import TurnReader
 from converters.sources.leftovers import is_empty
+
+_SYSTEM_OVERRIDDEN = warning(
+    "system_overridden",
+    "{count} records have both a system turn and a system column. As in LLaMA-Factory, only the "
+    "turn is used.",
+    "Remove one of the two.",
+)
+_UNDESIRABLE = drop_reason(
+    "undesirable",
+    "labelled as an answer to avoid",
+    "--filter 'label == true' leaves them out quietly. If the label means something else, pass "
+    "--ignore-field label.",
+)
 
 PLAIN_FRAME = ("history", "system", "tools", "functions")
 _SYSTEM = ("system", "system_prompt", "system_message", "meta_instruction")
@@ -31,7 +45,7 @@ def framed(fields: Fields, turns: TurnReader, messages: list[Message]) -> Conver
     system = _system(fields, turns)
     if system.strip() and messages[:1] != [Message("system", system)]:
         if turns.has_one_system and messages and messages[0].role == "system":
-            turns.notes.append("system_overridden")
+            turns.notes.append(_SYSTEM_OVERRIDDEN)
         else:
             messages.insert(0, Message("system", system))
     key = "functions" if is_empty(fields.get("tools", "")) else "tools"
@@ -61,7 +75,7 @@ def _check_verdict(fields: Fields, names_label: bool) -> None:
         if (names_label or key == "kto_tag") and value in (0, 1, "0", "1"):
             verdict = "true" if value in (1, "1") else "false"
         if verdict == "false":
-            raise DroppedRecord("undesirable", f"its '{key}' is {brief(value)}")
+            raise DroppedRecord(_UNDESIRABLE, f"its '{key}' is {brief(value)}")
         if verdict == "true":
             del fields[key]
 

@@ -7,6 +7,7 @@ from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.sources.fields import as_object, as_text, listed
 from converters.sources.forms.form import Fields
 from converters.sources.forms.frame import framed
+from converters.sources.forms.parts import UNSUPPORTED
 from converters.sources.forms.turns import TurnReader
 from converters.sources.leftovers import TURN
 
@@ -28,7 +29,7 @@ def from_moss(fields: Fields, turns: TurnReader) -> Conversation:
             for key in ("inner thoughts", "commands", "tool responses")
         )
         if any(plugin_use):
-            raise DroppedRecord("unsupported", "it calls a MOSS plugin, which no template can say")
+            raise DroppedRecord(UNSUPPORTED, "it calls a MOSS plugin, which no template can say")
         messages += Message("user", question), Message("assistant", answer, reasoning=thoughts)
         turns.leftovers.add(turn, TURN)
     return framed(fields, turns, messages)

@@ -5,9 +5,16 @@ from typing import Any
 
 from converters.core.conversation import IMAGE_MARK, Message
 from converters.core.errors import DroppedRecord, MalformedRecord
+from converters.core.notices import drop_reason
 from converters.sources.fields import as_object, as_text, brief, take_first
 from converters.sources.forms.calls import read_calls
 from converters.sources.leftovers import TURN, Leftovers
+
+UNSUPPORTED = drop_reason(
+    "unsupported",
+    "they hold audio, video or plugin calls",
+    "If the text can stand alone, name the other fields with --ignore-field.",
+)
 
 _TEXT = ("text", "input_text", "output_text")
 _IMAGE = ("image", "image_url", "input_image")
@@ -16,7 +23,7 @@ _CALL = ("tool_use", "tool_call")
 
 
 def unsupported_media(what: str) -> DroppedRecord:
-    return DroppedRecord("unsupported", f"it has {what}, and a row holds only text and images")
+    return DroppedRecord(UNSUPPORTED, f"it has {what}, and a row holds only text and images")
 
 
 def read_parts(message: Message, place: str, parts: list[Any], left: Leftovers) -> list[Message]:

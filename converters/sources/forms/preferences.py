@@ -6,11 +6,19 @@ from os.path import commonprefix
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import MalformedRecord
+from converters.core.notices import warning
 from converters.sources.forms.answers import as_turns_if_json
 from converters.sources.forms.embedded_dialogue import alternating_turns
 from converters.sources.forms.form import Fields
 from converters.sources.forms.frame import framed
 from converters.sources.forms.turns import TurnReader
+
+_PROMPT_GUESSED = warning(
+    "prompt_guessed",
+    "{count} records have no prompt, so the few words with which both answers begin were taken "
+    "for it.",
+    "Name the prompt with --field question=NAME.",
+)
 
 _SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")
 
@@ -30,7 +38,7 @@ class WholeSide:
         else:
             messages = _parted(chosen, rejected)
             if not _is_likely_prompt(*(message.content for message in messages)):
-                turns.notes.append("prompt_guessed")
+                turns.notes.append(_PROMPT_GUESSED)
             if turns.reads_pairs:
                 answer = str(rejected).removeprefix(messages[0].content)
                 fields["rejected"] = [Message("assistant", answer)]

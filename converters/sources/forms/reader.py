@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from converters.core.conversation import Conversation, Item, MockTokens
 from converters.core.errors import DroppedRecord, MalformedRecord
+from converters.core.notices import Notice
 from converters.core.recipe import Source
+from converters.core.rejects import NO_ANSWER
 from converters.sources.fields import (
     as_list,
     as_object,
@@ -38,7 +40,7 @@ class Account(NamedTuple):
     form: str
     unused: tuple[str, ...] = ()
     harmless: tuple[str, ...] = ()  # unused too: metadata, and what only repeats a message
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
 
 
 class _Shape(NamedTuple):
@@ -141,7 +143,7 @@ class RecordReader:
                 return item, shape.account
         chosen = offered.get("chosen", "")
         if turns.reads_pairs and not (is_empty(chosen) or repeats("chosen", chosen, item)):
-            raise DroppedRecord("no_answer", "its turns end on another answer than 'chosen'")
+            raise DroppedRecord(NO_ANSWER, "its turns end on another answer than 'chosen'")
         unused = offered | {name: fields[name] for name in shape.others}
         if shown:
             unused.pop("images" if "images" in fields else "image", None)

@@ -4,10 +4,19 @@ from typing import Any
 
 from converters.core.conversation import Message
 from converters.core.errors import DroppedRecord
+from converters.core.notices import warning
+from converters.core.rejects import NO_ANSWER, PROMPTS_DIFFER
 from converters.sources.forms.answers import answer_turns, as_turns_if_json, continued
 from converters.sources.forms.form import Fields
 from converters.sources.forms.turns import TurnReader
 from converters.sources.leftovers import is_empty
+
+_REJECTED_LEFT_OUT = warning(
+    "rejected_left_out",
+    "{count} records hold a preference pair, of which only the prompt and the chosen answer are "
+    "kept.",
+    "For DPO, pass --target paired. For fine-tuning, pass --ignore-field with the rejected field.",
+)
 
 REJECTED = ("rejected", "rejected_response", "rejected_messages", "neg_resp")
 
@@ -17,7 +26,7 @@ def take_rejected(fields: Fields, turns: TurnReader, chosen: list[Message]) -> M
     keys = [key for key in REJECTED if isinstance(fields.get(key), str | list | dict)]
     if not turns.reads_pairs:
         if [key for key in keys if not is_empty(fields.pop(key))]:
-            turns.notes.append("rejected_left_out")
+            turns.notes.append(_REJECTED_LEFT_OUT)
         return None
     key = next((key for key in keys if fields[key] not in ("", [], {})), None)
     if key is None:
@@ -33,11 +42,11 @@ def _side(key: str, value: Any, turns: TurnReader) -> list[Message]:
 
 def _last_answer(chosen: list[Message], rejected: list[Message]) -> Message:
     if not (chosen and chosen[-1].role == rejected[-1].role == "assistant"):
-        raise DroppedRecord("no_answer", "a side of the pair does not end on an answer")
+        raise DroppedRecord(NO_ANSWER, "a side of the pair does not end on an answer")
     prompts = [
         [(m.role, m.content, m.reasoning, m.tool_calls) for m in side[:-1]]
         for side in (chosen, rejected)
     ]
     if prompts[0] != prompts[1]:
-        raise DroppedRecord("prompts_differ", "its sides differ before their last answers")
+        raise DroppedRecord(PROMPTS_DIFFER, "its sides differ before their last answers")
     return rejected[-1]

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from converters.core.conversation import Message, Role, ToolCall
 from converters.core.errors import MalformedRecord
+from converters.core.notices import Notice
 from converters.core.recipe import Source
 from converters.sources.fields import as_list, as_object, as_text, brief, fold, listed, wrong_kind
 from converters.sources.forms.calls import read_calls, read_tools
@@ -57,7 +58,7 @@ class TurnReader:
         self._text_keys = [named["content"]] if "content" in named else ["value", "content"]
         self.leftovers = Leftovers(source.ignore_fields)
         self.tools: list[dict[str, Any]] = []  # GLM-4 lists them in its system turn
-        self.notes: list[str] = []
+        self.notes: list[Notice] = []
 
     def read(self, field: str, value: Any) -> list[Message]:
         turns = value if type(value) is list else as_list(field, value)

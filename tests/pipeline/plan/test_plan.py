@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from converters.core.notices import Notice
 from converters.layouts.registry import LAYOUTS
 from converters.layouts.rows import RowSettings
 from converters.pipeline.encode.groups import IDENTITY
@@ -39,7 +40,9 @@ def planned(samples, layout="aligned", rows=None, **selection):
 
 
 def test_rows_counts_and_rejects():
-    first = report([("x", 4), ("y", 10)], [ChunkReject(2, 7, "filtered", "why")])
+    first = report(
+        [("x", 4), ("y", 10)], [ChunkReject(2, 7, Notice("filtered", "remark", "", ""), "why")]
+    )
     samples, rejects = collected(first, report([("x", 4), ("z", 2)]))
     plan = planned(samples, dedup=True)
     rejects += plan.rejects()

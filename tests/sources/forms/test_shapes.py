@@ -200,7 +200,7 @@ def test_a_preference_pair_gives_its_chosen_side_and_says_so(record):
     item, account = read(record)
     assert [(m.role, m.content) for m in item.messages] == [("user", "q"), ("assistant", "a")]
     assert item.messages[1].trained
-    assert (account.unused, account.notes) == ((), ("rejected_left_out",))
+    assert (account.unused, [n.code for n in account.notes]) == ((), ["rejected_left_out"])
 
 
 def test_an_implicit_prompt_ends_with_a_whole_word():
@@ -252,7 +252,7 @@ def test_what_is_ambiguous_is_malformed(record, message):
 def test_what_must_not_be_trained_is_dropped(record, reason):
     with pytest.raises(DroppedRecord) as error:
         read(record)
-    assert error.value.reason == reason
+    assert error.value.reason.code == reason
 
 
 def test_a_turn_without_loss_is_not_trained(converted):

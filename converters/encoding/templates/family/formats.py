@@ -6,8 +6,22 @@ from string import Formatter
 from converters.core.conversation import Message
 from converters.core.errors import MindshardError
 from converters.core.family import Family, Format
+from converters.core.notices import Notice, warning
 from converters.encoding.spans import Span, control
 from converters.encoding.vocabularies.tokenizer import Tokenizer
+
+_ORDINARY_MARKER = warning(
+    "ordinary_marker",
+    "Template {template} marks turns with id {token}, but in {model} that is the ordinary piece "
+    "{piece!r}.",
+    "Is this the right vocabulary?",
+    manual="`--template` and `--tokenizer` must belong to one model.",
+)
+_MARKER_AS_TEXT = warning(
+    "marker_as_text",
+    "Template {template} writes {string!r} as text, so it is spelled in ordinary tokens.",
+    "For the token itself, name it under `markers`.",
+)
 
 _TEXT_FIELDS = ("text", "instruction", "input")
 
@@ -26,7 +40,7 @@ Part = Span | Pattern
 class FormatCompiler:
     def __init__(self, name: str, family: Family, tokenizer: Tokenizer) -> None:
         self._name, self._tokenizer = name, tokenizer
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         self._ids = {name: self._marker_id(marker) for name, marker in family.markers.items()}
         self.markers = set(filter(tokenizer.vocabulary.is_added, self._ids.values()))
         controls = self.markers | tokenizer.special_ids()
@@ -39,9 +53,8 @@ class FormatCompiler:
     def error(self, problem: str) -> MindshardError:
         return MindshardError(f"Template {self._name}: {problem}.")
 
-    def warn(self, problem: str) -> None:
-        if (warning := f"Template {self._name} {problem}") not in self.warnings:
-            self.warnings.append(warning)
+    def warn(self, notice: Notice, **gaps: object) -> None:
+        self.warnings.append(notice.filled(None, template=self._name, **gaps))
 
     def _marker_id(self, marker: int | str) -> int:
         vocabulary, model = self._tokenizer.vocabulary, self._tokenizer.spec.name
@@ -52,10 +65,8 @@ class FormatCompiler:
                 f"of {model}. Use this family's own vocabulary, or another template"
             )
         if not vocabulary.is_added(token):
-            self.warn(
-                f"marks turns with id {token}, but in {model} that is the "
-                f"ordinary piece {self._tokenizer.text_of(token)!r}. Is this the right vocabulary?"
-            )
+            piece = self._tokenizer.text_of(token)
+            self.warn(_ORDINARY_MARKER, token=token, model=model, piece=piece)
         return token
 
     def control_id(self, name: str) -> int:
@@ -79,10 +90,7 @@ class FormatCompiler:
             pattern, has_field = "", False
             for literal, name, _, _ in fields:
                 if string := self.control_string_in(literal):
-                    self.warn(
-                        f"writes {string!r} as text, so it is spelled in ordinary tokens. "
-                        "For the token itself, name it under `markers`."
-                    )
+                    self.warn(_MARKER_AS_TEXT, string=string)
                 pattern += literal.replace("{", "{{").replace("}", "}}")
                 if name in _TEXT_FIELDS:
                     pattern, has_field = f"{pattern}{{{name}}}", True

@@ -10,8 +10,16 @@ from string import Formatter
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord
 from converters.core.family import Family
+from converters.core.notices import Notice, remark, warning
 from converters.encoding.settings import EncodeSettings
-from converters.encoding.spans import Span, control
+from converters.encoding.spans import (
+    NOT_RENDERABLE,
+    REASONING_LEFT_OUT,
+    TEXT_LEFT_OUT,
+    TOOLS_LEFT_OUT,
+    Span,
+    control,
+)
 from converters.encoding.templates.family.formats import (
     FormatCompiler,
     Part,
@@ -22,6 +30,17 @@ from converters.encoding.templates.family.formats import (
     joined,
 )
 from converters.encoding.vocabularies.tokenizer import Tokenizer
+
+_STOP_IS_TEXT = warning(
+    "stop_is_text",
+    "Template {template} ends each answer with the text {words!r}, and not with a token.",
+    "Generation must stop at that text. Otherwise add {{eos}} to `answer`.",
+)
+
+_ANSWER_WITHOUT_STOP = remark(
+    "answer_without_stop",
+    "{count} answers share the stop of the next answer, as in Baichuan2's script",
+)
 
 _NOTHING = Message("system", "")
 
@@ -81,10 +100,7 @@ class FamilyTemplate:
         has_end = any(map(is_control, self._end[True]))
         words = "".join(part.text or "" for part in closing if isinstance(part, Span)).strip()
         if words and not formats.control_string_in(words) and not self._family.stop_label:
-            formats.warn(
-                f"ends each answer with the text {words!r}, and not with a token. Generation "
-                "must stop at that text. Otherwise add {eos} to `answer`."
-            )
+            formats.warn(_STOP_IS_TEXT, words=words)
             return False
         if after:
             raise formats.error(
@@ -104,12 +120,12 @@ class FamilyTemplate:
         label = self._formats.control_id(self._family.stop_label or "")
         return [control(first.token, label=label), *parts[1:]]
 
-    def render(self, conversation: Conversation, notes: list[str]) -> list[Span]:
+    def render(self, conversation: Conversation, notes: list[Notice]) -> list[Span]:
         family = self._family
         # What is left out of the first messages may be counted with another example.
-        counted_from, unnoted = conversation.counted_from, list[str]()
+        counted_from, unnoted = conversation.counted_from, list[Notice]()
         if conversation.tools and not counted_from:
-            notes.append("tools_left_out")
+            notes.append(TOOLS_LEFT_OUT)
         spans: list[Span] = []
         fill(spans, self._start, _NOTHING)
         previous = None  # the role before
@@ -130,11 +146,11 @@ class FamilyTemplate:
             elif role == "assistant":
                 parts = self._answer[message.trained]
                 if message.reasoning and number >= counted_from:
-                    notes.append("reasoning_left_out")
+                    notes.append(REASONING_LEFT_OUT)
             elif self._marks_system or previous in (None, "system"):
                 parts = self._system
                 if not self._shows_system and message.content.strip() and number >= counted_from:
-                    notes.append("text_left_out")
+                    notes.append(TEXT_LEFT_OUT)
             else:
                 raise self._no_form("a system message after the first turn")
             needs_stop = follows_trained and self._next_turn_stops
@@ -142,7 +158,7 @@ class FamilyTemplate:
                 if last_question is None:
                     last_question = _last_question(messages)
                 if number < last_question and self._runs_on(message):
-                    notes.append("answer_without_stop")
+                    notes.append(_ANSWER_WITHOUT_STOP)
                 else:
                     parts = self._as_stop(parts, role)
             fill(spans, parts, message, family.strip)
@@ -173,7 +189,7 @@ class FamilyTemplate:
             "End its `answer` with a stop token"
         )
 
-    def _with_system(self, messages: list[Message], notes: list[str]) -> list[Message]:
+    def _with_system(self, messages: list[Message], notes: list[Notice]) -> list[Message]:
         family = self._family
         if not (family.alternate or family.default_system or family.system_in_question):
             return messages
@@ -191,14 +207,14 @@ class FamilyTemplate:
             return turns
         if family.system_in_question and turns[0].role == "user":
             if is_given and not self._folds_system:
-                notes.append("text_left_out")
+                notes.append(TEXT_LEFT_OUT)
             text = family.system_in_question.format(system=system, text=turns[0].content)
             return [Message("user", text), *turns[1:]]
         # Where the format has no place for it, a default is no loss of the record's.
         return [Message("system", system if is_given or self._shows_system else ""), *turns]
 
     def _no_form(self, what: str) -> DroppedRecord:
-        return DroppedRecord("not_renderable", f"template {self._name} has no form for {what}")
+        return DroppedRecord(NOT_RENDERABLE, f"template {self._name} has no form for {what}")
 
 
 def _last_question(messages: list[Message]) -> int:

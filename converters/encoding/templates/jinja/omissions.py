@@ -11,10 +11,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from converters.core.conversation import Conversation
+from converters.core.notices import Notice
+from converters.encoding.spans import REASONING_LEFT_OUT, TEXT_LEFT_OUT, TOOLS_LEFT_OUT
 from converters.encoding.templates.jinja.skeleton import PLACEHOLDER, Part, Skeleton, not_renderable
 
 # What is left of a text between the signs that templates trim, indent or escape.
 _WORD = re.compile(r"""[^\s"'\\<>&\x00-\x1f\x7f]+""")
+_LEFT_OUT = {"tool": TOOLS_LEFT_OUT, "reasoning": REASONING_LEFT_OUT, "text": TEXT_LEFT_OUT}
 _WHAT = {"user": "question", "assistant": "answer", "tool": "tool result"}
 
 
@@ -71,7 +74,7 @@ def changed_parts(placement: Placement, texts: list[str], pieces: list[str]) -> 
 
 
 def count_losses(
-    changed: dict[int, bool], parts: list[Part], conversation: Conversation, notes: list[str]
+    changed: dict[int, bool], parts: list[Part], conversation: Conversation, notes: list[Notice]
 ) -> None:
     """Raises DroppedRecord for a lost call, result, question or answer."""
     messages = conversation.messages
@@ -94,7 +97,7 @@ def count_losses(
                 f"the template leaves out the {_WHAT[role]} in message {message + 1}"
             )
         if max(message, 0) >= conversation.counted_from:
-            losses[message, kind] = "tools_left_out" if kind == "tool" else f"{kind}_left_out"
+            losses[message, kind] = _LEFT_OUT[kind]
     notes += losses.values()
 
 

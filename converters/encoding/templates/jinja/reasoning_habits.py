@@ -3,8 +3,21 @@
 from dataclasses import dataclass
 
 from converters.core.conversation import Conversation, Message
+from converters.core.notices import Notice, warning
 from converters.encoding.templates.jinja import probes
 from converters.encoding.templates.jinja.renderer import JinjaRenderer
+
+_REASONING_IN_TEXT = warning(
+    "reasoning_in_text",
+    "{count} answers have a <think> block in their text, which this template trains as part of "
+    "the reply.",
+    "Move the reasoning into the field reasoning_content.",
+)
+_REASONING_WHILE_OFF = warning(
+    "reasoning_while_off",
+    "{count} answers have reasoning, though the template's prompt turns thinking off.",
+    "Turn it on with --template-arg, or remove the reasoning.",
+)
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -31,14 +44,14 @@ class ReasoningHabits:
             is_off_but_shown=is_off and thought in in_field,
         )
 
-    def notes(self, messages: list[Message]) -> list[str]:
+    def notes(self, messages: list[Message]) -> list[Notice]:
         answers = [m for m in messages if m.role == "assistant" and m.trained]
         inline = [
             m for m in answers if m.content.lstrip().startswith(_OPEN) and _CLOSE in m.content
         ]
-        notes = ["reasoning_in_text"] * len(inline) if self.wants_a_field else []
+        notes = [_REASONING_IN_TEXT] * len(inline) if self.wants_a_field else []
         if self.is_off_but_shown and answers and _thoughts(answers[-1]).strip():
-            notes.append("reasoning_while_off")
+            notes.append(_REASONING_WHILE_OFF)
         return notes
 
 

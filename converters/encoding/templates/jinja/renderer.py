@@ -11,6 +11,7 @@ import jinja2
 from converters.core.conversation import IMAGE_MARK, Conversation, Message
 from converters.core.errors import DroppedRecord, MindshardError
 from converters.core.recipe import SET_BY_THE_RECORD
+from converters.encoding.spans import NOT_RENDERABLE
 from converters.encoding.templates.jinja.keywords import keywords_of
 from converters.encoding.templates.jinja.sandbox import Sandbox, to_json
 
@@ -70,7 +71,7 @@ class JinjaRenderer:
         try:
             return self.run(self._template, record, generation_prompt)
         except Exception as error:  # a template is a program, and can fail in any way
-            raise DroppedRecord("not_renderable", f"the template refuses it: {error}") from error
+            raise DroppedRecord(NOT_RENDERABLE, f"the template refuses it: {error}") from error
 
     def record(self, conversation: Conversation) -> dict[str, Any]:
         """The variables that hold the conversation."""

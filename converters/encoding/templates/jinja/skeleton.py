@@ -8,6 +8,7 @@ import msgspec
 
 from converters.core.conversation import IMAGE_MARK, Conversation, Message, ToolCall
 from converters.core.errors import DroppedRecord
+from converters.encoding.spans import NOT_RENDERABLE
 from converters.encoding.templates.jinja.control_strings import alternation
 
 # Digits pass through any filter unchanged, and can stand for a number too.
@@ -22,7 +23,7 @@ def placeholder(number: int) -> str:
 
 
 def not_renderable(problem: str) -> DroppedRecord:
-    return DroppedRecord("not_renderable", problem)
+    return DroppedRecord(NOT_RENDERABLE, problem)
 
 
 class Part(NamedTuple):

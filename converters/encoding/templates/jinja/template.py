@@ -10,7 +10,8 @@ import msgspec
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord, MindshardError
-from converters.encoding.spans import Span
+from converters.core.notices import Notice
+from converters.encoding.spans import TOOLS_LEFT_OUT, Span
 from converters.encoding.templates.jinja import probes
 from converters.encoding.templates.jinja.answers.locator import Answer, AnswerLocator, AnswerMap
 from converters.encoding.templates.jinja.answers.trained_pieces import TrainedPieces, trained_pieces
@@ -42,7 +43,7 @@ class JinjaTemplate:
         traces: Traces | None,
     ) -> None:
         """Without `traces`, Jinja renders every record."""
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         variables = tokenizer.template_variables() | arguments
         default = sources.get("default") or next(iter(sources.values()))
         usual = JinjaRenderer(name, default, variables, date)
@@ -81,7 +82,7 @@ class JinjaTemplate:
         self.markers |= learn_markers(renderer, tokenizer)
         return renderer
 
-    def render(self, conversation: Conversation, notes: list[str]) -> list[Span]:
+    def render(self, conversation: Conversation, notes: list[Notice]) -> list[Span]:
         template = (self._for_tools if conversation.tools else None) or self._usual
         if isinstance(template, str):
             raise not_renderable(f"the tool_use template cannot be used: {template}")
@@ -130,7 +131,7 @@ class _Template:
             self._variants[key] = _Template(renderer, self._tokenizer, self._markers, self._traces)
         return self._variants[key]
 
-    def render(self, conversation: Conversation, notes: list[str]) -> list[Span]:
+    def render(self, conversation: Conversation, notes: list[Notice]) -> list[Span]:
         is_plain, restores = self._is_plain(conversation), False
         if not is_plain:
             fitted = self._with_fitted_results(conversation)
@@ -151,14 +152,14 @@ class _Template:
         answer_map = self._maps.get(shape) or self._new_map(shape, conversation, skeleton)
         pieces = self._split(rendered, answer_map)
 
-        lost: list[str] = []
+        lost: list[Notice] = []
         if changed := changed_parts(answer_map.placement, texts, pieces):
             count_losses(
                 changed, (skeleton or self._skeleton(conversation)).parts, conversation, lost
             )
         lacks_tool_words = answer_map.placement.lacks_tool_words and not conversation.counted_from
-        if lacks_tool_words and "tools_left_out" not in lost:
-            lost.append("tools_left_out")
+        if lacks_tool_words and TOOLS_LEFT_OUT not in lost:
+            lost.append(TOOLS_LEFT_OUT)
         trained = self._trained(shape, answer_map, messages)
         headers = self._headers(conversation, answer_map, trained, pieces, texts)
         notes += lost + trained.notes

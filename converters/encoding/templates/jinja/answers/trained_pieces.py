@@ -3,9 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from converters.core.notices import Notice, warning
 from converters.encoding.spans import Span, control
 from converters.encoding.templates.jinja.answers.locator import Answer, AnswerMap
 from converters.encoding.vocabularies.base import AddedToken
+
+_STOP_SUPPLIED = warning(
+    "stop_supplied",
+    "{count} answers have no stop token in the template's rendering, so the usual one is trained "
+    "after them.",
+    "Check with `mindshard inspect` that the template ends them rightly.",
+)
 
 
 @dataclass(frozen=True)
@@ -14,7 +22,7 @@ class TrainedPieces:
     spans: list[Span]  # one for each piece, but only those of control tokens are final
     is_text_trained: list[bool]
     does_text_continue: list[bool]
-    notes: list[str]
+    notes: list[Notice]
 
 
 def trained_pieces(
@@ -29,7 +37,7 @@ def trained_pieces(
         is_trained = trained[place] and place not in labels
         spans[place] = control(added[text].id, is_trained, labels.get(place))
     continues = [place > 0 for place in range(0, len(spans), 2)]
-    notes = ["stop_supplied" for answer in located if answer.lacks_stop]
+    notes = [_STOP_SUPPLIED for answer in located if answer.lacks_stop]
     return TrainedPieces(answers, spans, trained[::2], continues, notes)
 
 
