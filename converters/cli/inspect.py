@@ -11,7 +11,7 @@ from converters.cli.command import Command, show_json
 from converters.core.wording import counted
 
 if TYPE_CHECKING:
-    from converters.preview.inspect import Overview, Row
+    from converters.preview.inspect import DecodedRow, Overview
 
 _SPAN = re.compile(r"(\d{1,18})-(\d{1,18})|-?\d{1,18}")
 
@@ -103,7 +103,7 @@ def _overview_lines(path: str, overview: "Overview") -> Iterator[str]:
     yield from warning_lines(overview.warnings)
 
 
-def _row_lines(row: "Row") -> Iterator[str]:
+def _row_lines(row: "DecodedRow") -> Iterator[str]:
     from converters.cli.transcript import barred, heading, one_line, part_lines
 
     size = (

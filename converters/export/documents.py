@@ -32,10 +32,10 @@ def document_end(manifest: Manifest) -> int:
 
 def document_pieces(split: StoredSplit) -> Iterator[tuple[IntVector, bool]]:
     """Consecutive runs of tokens, and whether each ends its document. One may be a whole book."""
-    if split.layout.compares:
+    if "documents" not in split.layout.holds:
         raise MindshardError(f"This set holds preference pairs, not documents. {_FOR_DIALOGUES}")
     end, recipe = document_end(split.manifest), split.manifest.recipe
-    is_shuffled = split.layout.packs and not recipe.pack_split
+    overlap, is_shuffled = split.layout.overlap, split.shards.is_packed and not recipe.pack_split
     segments = _unshuffled(split, end) if is_shuffled else chain.from_iterable(split.rows())
     unfinished: Segment | None = None
     count = 0
@@ -44,10 +44,10 @@ def document_pieces(split: StoredSplit) -> Iterator[tuple[IntVector, bool]]:
         if not segment.is_all_trained:
             raise _not_all_trained(split, segment)
         if unfinished:
-            overlaps = not split.layout.packs or ids[0] == unfinished.ids[-1]
+            overlaps = not overlap or ids[0] == unfinished.ids[-1]
             if segment.origin != unfinished.origin or not overlaps:
                 raise _no_end(split, unfinished, end)
-            ids = ids[1:] if split.layout.packs else ids
+            ids = ids[overlap:]
         # A document's first token does not end it: some models have one token for BOS and EOS.
         is_end = (ids if unfinished else ids[1:]) == end
         if is_end[:-1].any():
@@ -76,7 +76,7 @@ def _leaves_out_last_token(split: StoredSplit) -> bool:
     """A row of one token would have no target, so a split's very last token may be in no row."""
     (last_row,) = split.rows(np.array([len(split.shards) - 1]))
     is_full = sum(len(segment.ids) for segment in last_row) == split.manifest.recipe.seq_length + 1
-    return is_full and not split.layout.packs and _has_only_text(split.manifest)
+    return is_full and not split.layout.overlap and _has_only_text(split.manifest)
 
 
 def _has_only_text(manifest: Manifest) -> bool:

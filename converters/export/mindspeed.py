@@ -24,6 +24,7 @@ from converters.export.indexed import indexed_writer
 from converters.export.segments import Segment, StoredSplit, open_splits
 from converters.export.staging import Exported, staged_files
 from converters.layouts.packing import best_fit_decreasing, rows_of_bins
+from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED
 
 _PATH_IS_A_PATTERN = warning(
     "path_is_a_pattern",
@@ -55,20 +56,14 @@ def export_mindspeed(
     """It reads only one prefix, so the splits follow one another, and its --split parts them."""
     with staged_files(output, _TAKEN) as staging, ExitStack() as files:
         splits = open_splits(path, split)
-        layout, cap = splits[0].layout, Cap(splits[0].manifest.recipe, seq_length)
-        keys = _PAIR_KEYS if layout.compares else _KEYS
+        cap = Cap(splits[0].manifest.recipe, seq_length)
+        unit, keys, flags, sequences_of = _FILES[splits[0].layout.name]
         stems = (staging.stem(f"_packed_{key}_document") for key in keys)
         writers = [files.enter_context(indexed_writer(stem)) for stem in stems]
         counts = {}
         for stored in splits:
-            if layout.compares:
-                unit, flags, sequences = "pairs", _PAIRWISE, _pairs(stored, cap)
-            elif layout.packs:
-                unit, flags, sequences = "packs", _PACKED, _packs(stored, cap, staging.folder)
-            else:
-                unit, flags, sequences = "samples", _FINE_TUNING, _samples(stored, cap)
             before = len(writers[0])
-            for columns in sequences:
+            for columns in sequences_of(stored, cap, staging.folder):
                 for writer, values in zip(writers, columns, strict=True):
                     writer.add(values)
             counts[stored.name] = len(writers[0]) - before
@@ -82,7 +77,7 @@ def export_mindspeed(
     return Exported(unit, counts, staging.published, settings, [*map(str, warnings)])
 
 
-def _samples(split: StoredSplit, cap: Cap) -> Iterator[Columns]:
+def _samples(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
     """One for each row. Documents that share a row stay together, as they are trained."""
     for segments in split.rows():
         ids = np.concatenate([segment.ids for segment in segments])
@@ -122,7 +117,7 @@ def _packs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
             yield ids, numbers, labels
 
 
-def _pairs(split: StoredSplit, cap: Cap) -> Iterator[Columns]:
+def _pairs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
     """It gives both sides the chosen one's prompt, and scores all that follows, whatever the label.
 
     So each side must be that prompt and one answer, with nothing after it.
@@ -148,3 +143,12 @@ def _to_end_of_answer(side: Segment) -> Segment:
     """Without what a template writes after the stop token, such as ChatML's newline."""
     end = int(np.flatnonzero(side.labels != IGNORE).max(initial=-1)) + 1
     return replace(side, ids=side.ids[:end], labels=side.labels[:end])
+
+
+# By layout: what one entry of the files is, their keys, the flags that read them, and their source.
+_FILES = {
+    ALIGNED: ("samples", _KEYS, _FINE_TUNING, _samples),
+    SHIFTED: ("samples", _KEYS, _FINE_TUNING, _samples),
+    PACKED: ("packs", _KEYS, _PACKED, _packs),
+    PAIRED: ("pairs", _PAIR_KEYS, _PAIRWISE, _pairs),
+}

@@ -12,6 +12,7 @@ from converters.core.arrays import IGNORE, Batch, IntVector
 from converters.core.errors import MindshardError
 from converters.core.manifest import Manifest, sample_table_name
 from converters.core.recipe import SPLITS
+from converters.layouts.causal import CausalLayout
 from converters.layouts.registry import LAYOUTS
 from converters.layouts.stored import counted_labels
 from converters.readers.shards import Shards, open_shards
@@ -48,7 +49,7 @@ class StoredSplit:
         self.shards, self.table, self.name = shards, shards.samples, shards.split
         self.manifest: Manifest = output.manifest
         self.layout = LAYOUTS[self.manifest.conventions.layout]
-        if self.layout.feeds_encoder:
+        if not isinstance(self.layout, CausalLayout):
             raise MindshardError(
                 f"{output.folder}: is for an encoder and a decoder, and these files have no place "
                 "for two separate texts. Convert with another --target."
@@ -71,7 +72,7 @@ class StoredSplit:
         for start in range(0, len(numbers), self._rows_per_batch):
             rows = numbers[start : start + self._rows_per_batch]
             batch = self.shards.batch(rows)
-            yield from (self._pairs if self.layout.compares else self._texts)(rows, batch)
+            yield from (self._pairs if len(self.shards.sides) > 1 else self._texts)(rows, batch)
 
     @cached_property
     def _rows_per_batch(self) -> int:

@@ -11,7 +11,6 @@ from converters.layouts.targets import ALIGNED
 
 class Aligned(CausalLayout):
     name = ALIGNED
-    is_plain = True
 
     def row_length(self, settings: RowSettings) -> int:
         return settings.seq_length + 1

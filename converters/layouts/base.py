@@ -1,7 +1,7 @@
 """What every layout answers: how samples become rows, and how stored rows are read back."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -16,13 +16,16 @@ class Layout(ABC):
 
     name: ClassVar[str]
     labels_shifted: ClassVar[bool] = False
-    packs: ClassVar[bool] = False  # a row holds several samples, which must not see one another
-    feeds_encoder: ClassVar[bool] = False  # the inputs are a source, and the labels its answer
-    compares: ClassVar[bool] = False  # a row holds a chosen and a rejected sequence
-    is_plain: ClassVar[bool] = False  # a row is one text, which may have images and left padding
+    overlap: ClassVar[int] = 0  # tokens that a sample's piece shares with its next
+    options: ClassVar[frozenset[str]]  # of the `RowSettings` that only some layouts take
+    holds: ClassVar[frozenset[Literal["documents", "images"]]] = frozenset()  # beside dialogues
     sequences_per_sample: ClassVar[int] = 1
     required_columns: ClassVar[tuple[str, ...]] = ("tokens",)
     default_template: ClassVar[str | None] = None  # in place of the model's own
+
+    def objective(self, train: str) -> str:
+        """The name of the objective that gives this layout its samples, under `--train`."""
+        return train
 
     def row_length(self, settings: RowSettings) -> int:
         return settings.seq_length
@@ -36,6 +39,12 @@ class Layout(ABC):
     def token_limits(self, settings: RowSettings) -> TokenLimits:
         whole = settings.seq_length + 1  # the last token is only a target
         return TokenLimits(whole, settings.max_prompt_tokens, settings.max_answer_tokens)
+
+    def lengths_to_fit(
+        self, longest: IntVector, prompts: IntVector, lost: IntVector, settings: RowSettings
+    ) -> list[tuple[IntVector, int]]:
+        """For each part of a sample that has a limit of its own: its lengths, and that limit."""
+        return [(longest, settings.seq_length + 1)]
 
     @abstractmethod
     def arrange(self, samples: SampleSizes, settings: RowSettings) -> Rows: ...
@@ -92,5 +101,5 @@ class Layout(ABC):
         """One stored row, whose samples lie between consecutive `bounds`."""
 
     @abstractmethod
-    def sample_parts(self, ids: IntVector, labels: IntVector, first_length: int) -> list[RowPart]:
+    def sample_parts(self, ids: IntVector, labels: IntVector, sizes: SampleSizes) -> list[RowPart]:
         """A sample that is in no row yet, parted as its row will be, if at all."""

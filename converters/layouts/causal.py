@@ -12,8 +12,13 @@ from converters.layouts.columns import column_of_kind
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
 from converters.layouts.stored import RowBatch, RowPart, counted_labels, rounded_width
 
+SIDE_LIMITS = frozenset({"max_prompt_tokens", "max_answer_tokens"})
+
 
 class CausalLayout(Layout):
+    options = SIDE_LIMITS | {"pads_randomly"}
+    holds = frozenset({"documents", "images"})
+
     def arrange(self, samples: SampleSizes, settings: RowSettings) -> Rows:
         """A row for each sample, in order. Documents are joined, and cut into rows."""
         width, capacity = self.row_length(settings), settings.seq_length + 1
@@ -89,13 +94,13 @@ class CausalLayout(Layout):
         for number, (start, end) in enumerate(pairwise(bounds), 1):
             sample = RowPart("sample", start, ids[start:end], labels[start:end].copy(), start > 0)
             # Not `end == last`: a document can begin with the token that is only a label.
-            has_own_target = self.labels_shifted and (self.packs or number == len(bounds) - 1)
+            has_own_target = self.labels_shifted and (self.overlap or number == len(bounds) - 1)
             if has_own_target and labels[end] != IGNORE:
                 sample.last_target, labels[end] = int(labels[end]), IGNORE
             parts.append(sample)
         return [*parts, RowPart("padding", last, ids[last:], labels[last : len(ids)])]
 
-    def sample_parts(self, ids: IntVector, labels: IntVector, first_length: int) -> list[RowPart]:
+    def sample_parts(self, ids: IntVector, labels: IntVector, sizes: SampleSizes) -> list[RowPart]:
         return [RowPart("sample", 0, ids, labels, is_first_predicted=False)]
 
 

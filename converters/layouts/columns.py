@@ -75,7 +75,7 @@ class AnyColumn:
         return values
 
 
-class Column(AnyColumn, ABC):
+class ColumnKind(AnyColumn, ABC):
     argument: str  # of a model's forward pass
     batch_dimensions: ClassVar[int] = 2
     longest_row: ClassVar[int] = limits.SEQ_LENGTH
@@ -94,7 +94,7 @@ class Column(AnyColumn, ABC):
     def values(self, block: Block) -> RowValues: ...
 
 
-class Tokens(Column):
+class Tokens(ColumnKind):
     argument = "input_ids"
 
     def fill(self, pad: int) -> int:
@@ -110,7 +110,7 @@ class Tokens(Column):
         return block.inputs_and_labels[0]
 
 
-class Labels(Column):
+class Labels(ColumnKind):
     argument = "labels"
 
     def fill(self, pad: int) -> int:
@@ -126,7 +126,7 @@ class Labels(Column):
         return block.inputs_and_labels[1]
 
 
-class LossMask(Column):
+class LossMask(ColumnKind):
     argument = "loss_mask"
 
     def stored_form(self, sizes: Dimensions) -> PaddedColumn:
@@ -140,7 +140,7 @@ class LossMask(Column):
         return RowValues(labels != IGNORE, starts)
 
 
-class Positions(Column):
+class Positions(ColumnKind):
     argument = "position_ids"
 
     def stored_form(self, sizes: Dimensions) -> PaddedColumn:
@@ -153,7 +153,7 @@ class Positions(Column):
         return block.layout.positions(block.rows)
 
 
-class AttentionMask(Column):
+class AttentionMask(ColumnKind):
     argument = "attention_mask"
 
     def stored_form(self, sizes: Dimensions) -> PaddedColumn:
@@ -168,7 +168,7 @@ class AttentionMask(Column):
         return RowValues(np.arange(2 * width) >= width, width - block.rows.first_positions)
 
 
-class SampleEnds(Column):
+class SampleEnds(ColumnKind):
     argument = "actual_seq_len"
 
     def stored_form(self, sizes: Dimensions) -> PaddedColumn:
@@ -185,7 +185,7 @@ class SampleEnds(Column):
         return np.where(values == shape[1], width, values)
 
 
-class CausalMask(Column):
+class CausalMask(ColumnKind):
     """A square in which 1 means blocked."""
 
     argument = "attention_mask"
@@ -219,10 +219,10 @@ class UnmaskedLabels(Tokens):
         return RowValues(np.where(labels == IGNORE, ids, labels), starts)
 
 
-class OfSide(Column):
+class OfSide(ColumnKind):
     """A column of the chosen or of the rejected sequence."""
 
-    def __init__(self, side: int, column: Column) -> None:
+    def __init__(self, side: int, column: ColumnKind) -> None:
         self._side, self._column = side, column
         self.argument = f"{SIDES[side]}_{column.argument}"
 
@@ -245,7 +245,7 @@ _OF_EACH_SIDE = {
     "attention_mask": AttentionMask(),
     "loss_mask": LossMask(),
 }
-COLUMNS: dict[str, Column] = {
+COLUMNS: dict[str, ColumnKind] = {
     "tokens": Tokens(),
     "labels": Labels(),
     "loss_mask": LossMask(),

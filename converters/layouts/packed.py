@@ -15,7 +15,7 @@ import numpy as np
 
 from converters.core.arrays import Batch, IntVector, TokenPairs, places_within
 from converters.core.errors import MindshardError
-from converters.layouts.causal import CausalLayout
+from converters.layouts.causal import SIDE_LIMITS, CausalLayout
 from converters.layouts.packing import best_fit_decreasing, rows_of_bins
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
 from converters.layouts.stored import RowBatch
@@ -26,7 +26,9 @@ from converters.layouts.token_limits import TokenLimits
 class Packed(CausalLayout):
     name = PACKED
     labels_shifted = True
-    packs = True
+    overlap = 1
+    options = SIDE_LIMITS | {"pack_split", "max_packs"}
+    holds = frozenset({"documents"})
     required_columns = ("tokens", "sample_ends")
 
     def token_limits(self, settings: RowSettings) -> TokenLimits:

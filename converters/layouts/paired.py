@@ -14,7 +14,9 @@ from dataclasses import replace
 import numpy as np
 
 from converters.core.arrays import Batch, IntVector, TokenPairs
+from converters.core.errors import MindshardError
 from converters.layouts.aligned import Aligned
+from converters.layouts.causal import SIDE_LIMITS
 from converters.layouts.columns import SIDES, column_of_kind
 from converters.layouts.rows import Rows, RowSettings, SampleSizes
 from converters.layouts.stored import PartRole, RowBatch, RowPart, resized, rounded_width
@@ -31,10 +33,17 @@ class Paired(Aligned):
     """Each side is an aligned row."""
 
     name = PAIRED
-    compares = True
-    is_plain = False
+    options = SIDE_LIMITS
+    holds = frozenset()
     sequences_per_sample = 2
     required_columns = tuple(f"{side}_{kind}" for side in SIDES for kind in _AS_IN_TRL.values())
+
+    def objective(self, train: str) -> str:
+        if train in ("each", "everything"):
+            raise MindshardError(
+                f"A pair scores only its last answers, so it takes no --train {train}."
+            )
+        return "pair"
 
     def positions_per_row(self, settings: RowSettings) -> int:
         return 2 * self.row_length(settings)
@@ -87,6 +96,7 @@ class Paired(Aligned):
             for kind, name in batch.names.items()
         }
 
-    def sample_parts(self, ids: IntVector, labels: IntVector, first_length: int) -> list[RowPart]:
-        halves = zip(np.split(ids, [first_length]), np.split(labels, [first_length]), strict=True)
+    def sample_parts(self, ids: IntVector, labels: IntVector, sizes: SampleSizes) -> list[RowPart]:
+        cut = sizes.sequence_lengths[:, 0]
+        halves = zip(np.split(ids, cut), np.split(labels, cut), strict=True)
         return [RowPart(side, 0, *half, False) for side, half in zip(SIDES, halves, strict=True)]

@@ -9,7 +9,7 @@ import numpy as np
 from converters.core.arrays import IGNORE, IntVector, TokenPairs
 from converters.core.manifest import Conventions
 from converters.layouts.base import Layout
-from converters.layouts.columns import COLUMNS, Block, Column, Dimensions
+from converters.layouts.columns import COLUMNS, Block, ColumnKind, Dimensions
 from converters.layouts.registry import layout_of
 from converters.layouts.rows import Rows, RowSettings
 from converters.layouts.targets import Target
@@ -35,7 +35,7 @@ class RowFormat:
         return Dimensions.of(self.layout, self.settings, self.pad, self.vocab_size)
 
     @cached_property
-    def _columns(self) -> dict[str, tuple[Column, PaddedColumn]]:
+    def _columns(self) -> dict[str, tuple[ColumnKind, PaddedColumn]]:
         return {
             name: (COLUMNS[kind], COLUMNS[kind].stored_form(self._sizes))
             for name, kind in self.target.columns.items()

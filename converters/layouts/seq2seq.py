@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from converters.core.arrays import IGNORE, Batch, IntVector, TokenPairs
+from converters.core.errors import MindshardError
 from converters.layouts.base import Layout
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
 from converters.layouts.stored import PartRole, RowBatch, RowPart, resized, rounded_width
@@ -19,8 +20,13 @@ from converters.layouts.token_limits import TokenLimits
 
 class Seq2Seq(Layout):
     name = SEQ2SEQ
-    feeds_encoder = True
+    options = frozenset({"target_length"})
     default_template = SEQ2SEQ
+
+    def objective(self, train: str) -> str:
+        if train == "everything":
+            raise MindshardError("--train everything leaves no prompt to give an encoder.")
+        return "each alone" if train == "each" else "last"
 
     def label_length(self, settings: RowSettings) -> int:
         return settings.target_length or settings.seq_length
@@ -30,6 +36,12 @@ class Seq2Seq(Layout):
 
     def token_limits(self, settings: RowSettings) -> TokenLimits:
         return TokenLimits(None, settings.seq_length, self.label_length(settings), keeps_eos=True)
+
+    def lengths_to_fit(
+        self, longest: IntVector, prompts: IntVector, lost: IntVector, settings: RowSettings
+    ) -> list[tuple[IntVector, int]]:
+        answers = longest + lost - prompts
+        return [(prompts, settings.seq_length), (answers, self.label_length(settings))]
 
     def arrange(self, samples: SampleSizes, settings: RowSettings) -> Rows:
         rows = Rows.one_for_each(settings.seq_length, samples)
@@ -71,10 +83,11 @@ class Seq2Seq(Layout):
             *_between_padding("labels", labels, labels, 0, length),
         ]
 
-    def sample_parts(self, ids: IntVector, labels: IntVector, first_length: int) -> list[RowPart]:
+    def sample_parts(self, ids: IntVector, labels: IntVector, sizes: SampleSizes) -> list[RowPart]:
+        cut = int(sizes.prompt_length[0])
         return [
-            RowPart("input", 0, ids[:first_length], np.full(first_length, IGNORE)),
-            RowPart("labels", 0, ids[first_length:], labels[first_length:]),
+            RowPart("input", 0, ids[:cut], np.full(cut, IGNORE)),
+            RowPart("labels", 0, ids[cut:], labels[cut:]),
         ]
 
 

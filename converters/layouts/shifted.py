@@ -13,4 +13,3 @@ from converters.layouts.targets import SHIFTED
 class Shifted(CausalLayout):
     name = SHIFTED
     labels_shifted = True
-    is_plain = True

@@ -10,7 +10,6 @@ import msgspec
 from converters.core.errors import MindshardError
 from converters.core.files.shipped import data_folder, declared_names
 
-# For flags and advice. To tell layouts apart, ask the layout.
 ALIGNED, SHIFTED, PACKED, SEQ2SEQ, PAIRED = "aligned", "shifted", "packed", "seq2seq", "paired"
 
 
@@ -26,6 +25,11 @@ class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     layout: str
     columns: dict[str, str]  # name -> kind, in the order that the trainer takes them
     trainers: dict[str, Stanza]  # by file name; the first is printed
+
+
+def trainers_of(layout: str) -> set[str]:
+    """Those that take a layout's rows. Its plainest target has its name."""
+    return {stanza.trainer for stanza in load_target(layout).trainers.values()}
 
 
 def target_names() -> list[str]:

@@ -10,7 +10,7 @@ from converters.encoding.document_end import chat_stop_warnings
 from converters.mindrecord.official_writer import require_mindspore
 from converters.pipeline import stages
 from converters.pipeline.plan.planner import Plan
-from converters.pipeline.plan.samples import InputPlace, SampleCollector, Totals
+from converters.pipeline.plan.samples import EncodeTotals, InputPlace, SampleCollector
 from converters.pipeline.plan.warnings import notices_of
 from converters.pipeline.request import Request
 from converters.pipeline.train_config import warnings_on_job, warnings_on_target
@@ -43,7 +43,7 @@ class Conversion:
         places = [InputPlace(entry.name, entry.source_number, entry.split) for entry in inputs]
         return SampleCollector(places, self.ids.size)
 
-    def refuse_malformed(self, totals: Totals) -> None:
+    def refuse_malformed(self, totals: EncodeTotals) -> None:
         if MALFORMED in totals.first_rejects and not self.recipe.skip_bad:
             raise MindshardError(totals.first_rejects[MALFORMED].refusal())
 

@@ -14,9 +14,9 @@ from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.notices import Notices
 from converters.core.recipe import HUB_PREFIX, SET_BY_THE_RECORD, Recipe, Source
-from converters.layouts.registry import check_settings, layout_of
+from converters.layouts.registry import check_settings
 from converters.layouts.targets import load_target
-from converters.pipeline.stages import mock_settings, row_settings
+from converters.pipeline.stages import mock_settings, objective_of, row_settings
 from converters.pipeline.train_config import recipe_keys_of
 from converters.sets.manifests import read_output
 from converters.sources.dataset_info import sources_of
@@ -128,8 +128,8 @@ def _described_sources(
     names = [name.strip() for name in listed or () if name.strip()]
     if not (recipe.dataset_info and names):
         raise MindshardError("Pass both --dataset-info FILE and --dataset NAME,NAME.")
-    path, layout = Path(recipe.dataset_info).expanduser(), layout_of(load_target(recipe.target))
-    sources = sources_of(path, names, layout.compares, base, notices)
+    path = Path(recipe.dataset_info).expanduser()
+    sources = sources_of(path, names, objective_of(recipe).reads_pairs, base, notices)
     fields, roles = per_source.pop("fields", {}), per_source.pop("roles", {})
     ignored = set(map(fold, per_source.get("ignore_fields", ())))
     for source in sources:
@@ -160,15 +160,12 @@ def _recipe_content(recipe: Any) -> tuple[dict[str, Any], Path, str]:
 
 def _check_together(recipe: Recipe) -> None:
     """What the types cannot say. An option that would be silently ignored is an error."""
-    target = load_target(recipe.target)
-    check_settings(target, row_settings(recipe))
+    check_settings(load_target(recipe.target), row_settings(recipe))
+    objective_of(recipe)  # which refuses a --train that the layout cannot take
     has_side_limit = recipe.max_prompt_tokens or recipe.max_answer_tokens
     faults = {
-        "--train everything leaves no prompt to limit or to give an encoder": (
-            recipe.train == "everything" and (has_side_limit or layout_of(target).feeds_encoder)
-        ),
-        f"A pair scores only its last answers, so it takes no --train {recipe.train}": (
-            layout_of(target).compares and recipe.train in ("each", "everything")
+        "--train everything leaves no prompt to limit": (
+            recipe.train == "everything" and has_side_limit
         ),
         "--near-threshold is for --dedup-near": (
             not recipe.dedup_near and recipe.near_threshold != _USUAL.near_threshold

@@ -33,7 +33,9 @@ _OBJECTIVES: dict[str, type[Objective]] = {
     "answers": AllAnswers,
     "last": LastAnswer,
     "each": EachAnswer,
+    "each alone": EachAnswerAlone,
     "everything": EveryToken,
+    "pair": PreferencePair,
 }
 
 
@@ -64,12 +66,8 @@ def row_settings(recipe: Recipe) -> RowSettings:
     )
 
 
-def _objective(recipe: Recipe, layout: Layout) -> type[Objective]:
-    if layout.compares:
-        return PreferencePair
-    if layout.feeds_encoder:
-        return EachAnswerAlone if recipe.train == "each" else LastAnswer
-    return _OBJECTIVES[recipe.train]
+def objective_of(recipe: Recipe) -> type[Objective]:
+    return _OBJECTIVES[layout_of(load_target(recipe.target)).objective(recipe.train)]
 
 
 def _with_defaults(source: Source, recipe: Recipe) -> Source:
@@ -83,13 +81,13 @@ def _with_defaults(source: Source, recipe: Recipe) -> Source:
 def _encode_settings(recipe: Recipe, layout: Layout) -> EncodeSettings:
     ids = {"bos": recipe.bos_id, "eos": recipe.eos_id, "pad": recipe.pad_id}
     return EncodeSettings(
-        objective=_objective(recipe, layout),
+        objective=objective_of(recipe),
         truncate=recipe.truncate,
         date=recipe.date,
         special_ids={kind: token for kind, token in ids.items() if token is not None},
         document_end=recipe.document_end_id,
-        takes_images=layout.is_plain,
-        takes_documents=not (layout.feeds_encoder or layout.compares),
+        takes_images="images" in layout.holds,
+        takes_documents="documents" in layout.holds,
         compiles_templates=recipe.encoder != "reference",
     )
 

@@ -11,7 +11,7 @@ from converters.core.notices import Notice, Notices, warning
 from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.layouts.base import Layout
 from converters.layouts.registry import layout_of
-from converters.layouts.targets import ALIGNED, SEQ2SEQ, SHIFTED, load_target
+from converters.layouts.targets import ALIGNED, SEQ2SEQ, SHIFTED, load_target, trainers_of
 from converters.pipeline.plan.planner import Plan
 from converters.pipeline.publish.destination import Destination
 from converters.trainers.config import read_training_job
@@ -77,12 +77,13 @@ def warnings_on_target(model: ModelFiles, layout: Layout) -> Iterator[Notice]:
     """With no training YAML, all that tells how the model takes its labels is its config.json."""
     config = model.json("config.json")
     kind, is_encoder_decoder = str(config.get("model_type")), config.get("is_encoder_decoder")
-    if layout.compares and not is_encoder_decoder:
+    trainers = trainers_of(layout.name)
+    if "dpo" in trainers and not is_encoder_decoder:
         return  # pairs have one layout, which TRL takes for any model
     if is_encoder_decoder:
-        if not layout.feeds_encoder:
+        if "encoder-decoder" not in trainers:
             yield _NEEDS_SEQ2SEQ.filled(model=kind)
-    elif layout.feeds_encoder:
+    elif "encoder-decoder" in trainers:
         if config:
             yield _NO_ENCODER.filled(model=kind)
     elif UNSHIFTING_MODEL_TYPES.fullmatch(kind) and not layout.labels_shifted:

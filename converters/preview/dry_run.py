@@ -13,6 +13,7 @@ from converters.core.errors import MindshardError
 from converters.core.notices import Notice, warning
 from converters.pipeline.conversion import Conversion
 from converters.pipeline.encode.chunk import EncodedChunk
+from converters.pipeline.encode.report import sizes_in
 from converters.pipeline.plan.planner import Plan, PlanSettings
 from converters.pipeline.request import build_request
 from converters.preview.decoding import DecodedPart, decode
@@ -153,13 +154,9 @@ def _lengths(planner: ExcerptPlanner) -> tuple[Lengths | None, Lengths | None]:
     table = np.concatenate([c.report.table for c in planner.encoded_at(limits.SEQ_LENGTH)])
     if not len(table):
         return None, None
-    lengths = table["lengths"].max(axis=1)
-    if not layout.feeds_encoder:
-        return distribution(lengths, rows.seq_length + 1, 1), None
-    return (
-        distribution(table["prompt"], rows.seq_length, 1),
-        distribution(lengths + table["lost"] - table["prompt"], layout.label_length(rows), 1),
-    )
+    sizes = table["lengths"].max(axis=1), table["prompt"], table["lost"]
+    first, *second = (distribution(*side, 1) for side in layout.lengths_to_fit(*sizes, rows))
+    return first, next(iter(second), None)
 
 
 def _candidates(lengths: Lengths, chosen: int) -> list[int]:
@@ -174,12 +171,13 @@ def _shown(
     chunk: EncodedChunk, file: str, detokenizer: Detokenizer, settings: PlanSettings
 ) -> Iterator[ShownSample]:
     layout, sequences, start = settings.layout, chunk.sequences, 0
-    for entry in chunk.report.table:
+    table = chunk.report.table
+    for number, entry in enumerate(table):
         length = int(entry["lengths"].sum())
         shown = min(length, settings.rows.seq_length + 1) if entry["is_splittable"] else length
-        first_length = int(entry["prompt"] if layout.feeds_encoder else entry["lengths"][0])
         own = slice(start, start + shown)  # not all, since it may be a book
-        parts = layout.sample_parts(sequences.ids[own], sequences.labels[own], first_length)
+        sizes = sizes_in(table, np.array([number]))
+        parts = layout.sample_parts(sequences.ids[own], sequences.labels[own], sizes)
         parts[0].file, parts[0].record = file, int(entry["record"]) + 1
         decoded = [decode(part, detokenizer) for part in parts]
         yield ShownSample(decoded, int(entry["lost"]), length - shown)

@@ -53,7 +53,7 @@ class Overview(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-class Row(msgspec.Struct, frozen=True):
+class DecodedRow(msgspec.Struct, frozen=True):
     number: int
     tokens: int
     trained_tokens: int
@@ -65,7 +65,7 @@ class Row(msgspec.Struct, frozen=True):
 
 class Inspection(msgspec.Struct, frozen=True):
     overview: Overview
-    rows: list[Row]
+    rows: list[DecodedRow]
 
 
 def overview(shards: Shards, detokenizer: Detokenizer) -> Overview:
@@ -89,7 +89,9 @@ def overview(shards: Shards, detokenizer: Detokenizer) -> Overview:
     return Overview(shards.split, *size, layout, columns, counts, totals, warnings)
 
 
-def decode_rows(shards: Shards, detokenizer: Detokenizer, numbers: Iterable[int]) -> Iterable[Row]:
+def decode_rows(
+    shards: Shards, detokenizer: Detokenizer, numbers: Iterable[int]
+) -> Iterable[DecodedRow]:
     eos = detokenizer.tokenizer.eos if detokenizer.tokenizer else None
     understood = set(shards.names.values()) if has_tokens(shards) else set()
     for number in numbers:
@@ -97,7 +99,7 @@ def decode_rows(shards: Shards, detokenizer: Detokenizer, numbers: Iterable[int]
         stored = parts_of(shards, number, row, eos) if understood else []
         parts = [decode(part, detokenizer) for part in stored]
         images = unpack_images(row[shards.names["images"]]) if "images" in shards.names else []
-        yield Row(
+        yield DecodedRow(
             number=number,
             tokens=sum(part.tokens for part in parts if part.role != "padding"),
             trained_tokens=sum(part.trained_tokens for part in parts),

@@ -8,6 +8,7 @@ import numpy as np
 from converters.core.arrays import IntVector
 from converters.core.manifest import Manifest
 from converters.core.wording import counted
+from converters.layouts.causal import CausalLayout
 from converters.layouts.registry import LAYOUTS
 from converters.layouts.rows import RowSettings, SampleSizes
 from converters.layouts.targets import PACKED
@@ -20,10 +21,12 @@ def padding_advice(manifest: Manifest, stored_lengths: IntVector) -> Iterator[st
     """For the train split, whose samples fill `stored_lengths` positions each."""
     recipe, train = manifest.recipe, manifest.splits["train"]
     layout, padding = LAYOUTS[manifest.conventions.layout], 1 - train.tokens / train.positions
-    if layout.feeds_encoder or train.rows == 1 or padding <= (0.1 if layout.packs else _MOSTLY):
+    is_packed = "sample_ends" in layout.required_columns
+    is_wasteful = train.rows > 1 and padding > (0.1 if is_packed else _MOSTLY)
+    if not (is_wasteful and isinstance(layout, CausalLayout)):
         return
     step = -(-len(stored_lengths) // _MOST_SAMPLES)
-    lengths = stored_lengths[::step].astype(np.int64) + layout.packs  # with the last target
+    lengths = stored_lengths[::step].astype(np.int64) + layout.overlap  # with the last target
     settings = RowSettings(recipe.seq_length, pack_slots=recipe.pack_slots)
 
     def saving(option: str, rows: int, width: int) -> Iterator[str]:
@@ -34,21 +37,21 @@ def padding_advice(manifest: Manifest, stored_lengths: IntVector) -> Iterator[st
             yield f"  {option} would save {share:.0%} of the positions, in about {size}."
 
     shorter = 1 << max(4, int(stored_lengths.max() - 1).bit_length())
-    if not layout.packs:
+    if not is_packed:
         yield from saving(
             f"--seq-length {shorter}, which cuts nothing more,",
             train.rows,
             shorter * layout.sequences_per_sample,
         )
-    if layout.compares:
+    if layout.sequences_per_sample > 1:
         return
     slots = 1 << (2 * recipe.seq_length // max(1, int(lengths.mean()))).bit_length()
     slots = max(recipe.pack_slots, min(slots, recipe.seq_length))
-    options = [f"--target {PACKED}"] * (not layout.packs)
+    options = [f"--target {PACKED}"] * (not is_packed)
     options += [f"--pack-slots {slots}"] * (slots > recipe.pack_slots)
     if options and "images" not in manifest.conventions.columns.values():
         numbers = np.arange(len(lengths))
         samples = SampleSizes(numbers, lengths[:, None], numbers * 0, numbers < 0)
         rows = len(LAYOUTS[PACKED].arrange(samples, replace(settings, pack_slots=slots))) * step
-        where = "" if layout.packs else ", for an mcore model,"
+        where = "" if is_packed else ", for an mcore model,"
         yield from saving(" ".join(options) + where, rows, recipe.seq_length)

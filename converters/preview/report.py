@@ -11,7 +11,7 @@ from converters.core.manifest import NEAR_PAIRS, REJECTS
 from converters.core.notices import warning
 from converters.core.version import VERSION
 from converters.core.wording import printable
-from converters.layouts.targets import PACKED
+from converters.layouts.targets import ALIGNED, PACKED, SEQ2SEQ, SHIFTED
 from converters.preview.detokenizer import Detokenizer
 from converters.preview.drops import Drops, kept_notes, read_drops
 from converters.preview.inspect import decode_rows, overview
@@ -70,8 +70,9 @@ def render_report(shards: Shards, detokenizer: Detokenizer, title: str) -> str:
     return _template().render(
         title=title,
         overview=summary,
-        layout=shards.row_layout,
+        packable=(ALIGNED, SHIFTED),
         packed_target=PACKED,
+        seq2seq=SEQ2SEQ,
         manifest=manifest,
         totals=_recorded_totals(shards) if manifest else _surveyed_totals(shards, detokenizer),
         drops=drops,

@@ -47,7 +47,7 @@ class Shards(ShardSet):
 
     @property
     def is_packed(self) -> bool:
-        return self.row_layout is not None and self.row_layout.packs
+        return self.row_layout is not None and "sample_ends" in self.row_layout.required_columns
 
     @property
     def sides(self) -> dict[PartRole, dict[str, str]]:

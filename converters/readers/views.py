@@ -35,8 +35,8 @@ class Viewer:
         if shards.samples is not None:
             _ = shards.sample_bounds  # loaded here, so that workers share it
         self._layout = shards.row_layout
-        self.isolates_samples = view == "transformers" and self._layout.packs
-        self.stacks_sides = view == "transformers" and self._layout.compares
+        self.isolates_samples = view == "transformers" and shards.is_packed
+        self.stacks_sides = view == "transformers" and len(shards.sides) > 1
 
     def of(self, rows: RowNumbers, stored: Batch) -> Batch:
         if self.changes_nothing:

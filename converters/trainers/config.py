@@ -8,7 +8,7 @@ import msgspec
 from converters.core.errors import MindshardError
 from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.encoding.vocabularies.model_files import ModelFiles
-from converters.trainers.job import Dataset, Model, Ranks, TrainingJob
+from converters.trainers.job import Dataset, Model, Parallelism, TrainingJob
 from converters.trainers.kinds import NEVER_SHIFTS
 
 _MOST_BASES = 16
@@ -108,13 +108,13 @@ def training_job(content: dict[str, Any], path: Path, split: str = "train") -> T
     )
 
 
-def _ranks(file: _File) -> Ranks:
+def _ranks(file: _File) -> Parallelism:
     parallel, sizes = file.parallel, file.parallel_config
     is_split = file.use_parallel and parallel.parallel_mode in _SPLIT_BY_STRATEGY
     steps = file.runner_config.gradient_accumulation_steps
     micro_batches = sizes.micro_batch_num if sizes.pipeline_stage > 1 else steps
     strategy = parallel.dataset_strategy if isinstance(parallel.dataset_strategy, list) else None
-    return Ranks(
+    return Parallelism(
         are_split_by_strategy=is_split,
         data_parallel=sizes.data_parallel if isinstance(sizes.data_parallel, int) else 1,
         names_size=isinstance(sizes.data_parallel, int),

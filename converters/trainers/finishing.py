@@ -13,7 +13,7 @@ from converters.core.manifest import Manifest
 from converters.layouts.base import Layout
 from converters.layouts.columns import COLUMNS
 from converters.layouts.registry import LAYOUTS
-from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED
+from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED, trainers_of
 from converters.trainers.config import read_training_job, training_job
 from converters.trainers.findings import Finding, Findings
 from converters.trainers.job import TrainingJob
@@ -75,17 +75,18 @@ def obstacles(job: TrainingJob, layout: Layout, seq_length: int) -> Findings:
     """Why no change to the data's settings can make this job take such rows."""
     yield from check_model(job)
     convert = f"Convert with --target {target_for(job, seq_length)}."
+    trainers = trainers_of(layout.name)
     if job.compares and job.family != "legacy":
         problem = "This model does not shift its labels, and pairs are stored unshifted."
         yield Finding("no-shift", problem, "Use a model of the Llama class for DPO.")
-    elif job.compares and not layout.compares:
+    elif job.compares and "dpo" not in trainers:
         yield Finding("pairs", "This is a DPO job, and these rows are not pairs.", convert)
-    elif layout.compares and not job.compares:
+    elif "dpo" in trainers and not job.compares:
         fix = f"{convert} For DPO in MindFormers 1.5, set rl_config: {{rl_type: dpo}} on the model."
         yield Finding("pairs", "These rows are preference pairs, and this is no DPO job.", fix)
-    elif layout.feeds_encoder:
+    elif "encoder-decoder" in trainers:
         yield Finding("label-shift", "MindFormers has no encoder-decoder model.", convert)
-    elif layout.packs:
+    elif "sample_ends" in layout.required_columns:
         yield from packing_obstacles(job, seq_length)
     elif layout.labels_shifted and job.shifts_given_labels and not job.can_skip_shift:
         yield Finding("double-shift", f"{job.model.type} always shifts its labels.", convert)
@@ -144,7 +145,7 @@ def _data_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
             )
         loader |= files | {"column_names": columns}
         yield Edit((*dataset, "dataloader"), loader | kept)
-        if job.dataset.balance_enabled and not rows.layout.packs:
+        if job.dataset.balance_enabled and "actual_seq_len" not in arguments:
             yield Edit((*dataset, "balance_enabled"), False)
         if rows.seed is not None:
             yield Edit(("training", "seed"), rows.seed, with_aliases=True)
@@ -172,7 +173,9 @@ def _strategy_edits(
     job: TrainingJob, rows: SplitDescription, taken: dict[str, str]
 ) -> Iterator[Edit]:
     ranks = job.ranks
-    must_split = not ranks.full_batch or (rows.layout.packs and ranks.data_parallel > 1)
+    must_split = not ranks.full_batch or (
+        "sample_ends" in taken.values() and ranks.data_parallel > 1
+    )
     if not (ranks.strategy or (ranks.are_split_by_strategy and must_split)):
         return
     first: Any = SameAs(("parallel_config", "data_parallel")) if ranks.names_size else 1
@@ -193,13 +196,14 @@ def _model_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
         yield Edit((*keys, "pad_token_id"), rows.pad)
     if model.ignore_token_id != IGNORE:
         yield Edit((*keys, "ignore_token_id"), IGNORE)
-    if layout.compares:
+    if job.compares:
         for key, value in (DPO_WEIGHTS | model.rl_config | {"rl_type": "dpo"}).items():
             yield Edit((*keys, "rl_config", key), value)
         yield Edit((*keys, "dataset_config", "use_data_packing"), False)
-    if (job.can_skip_shift or layout.compares) and model.input_sliced_sig != layout.labels_shifted:
+    if (job.can_skip_shift or job.compares) and model.input_sliced_sig != layout.labels_shifted:
         yield Edit((*keys, "input_sliced_sig"), layout.labels_shifted)
-    if model.use_eod_attn_mask_compression != layout.packs:
-        yield Edit((*keys, "use_eod_attn_mask_compression"), layout.packs)
-    if layout.packs:
+    has_ends = "sample_ends" in rows.columns.values()
+    if model.use_eod_attn_mask_compression != has_ends:
+        yield Edit((*keys, "use_eod_attn_mask_compression"), has_ends)
+    if has_ends:
         yield Edit((*keys, "use_flash_attention"), True)

@@ -53,7 +53,7 @@ class Model(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Ranks:
+class Parallelism:
     """How the graph trainer divides a batch."""
 
     are_split_by_strategy: bool  # semi-automatic or automatic parallelism
@@ -86,7 +86,7 @@ class TrainingJob:
     evaluates: bool  # `dataset` is the YAML's eval_dataset
     seed: int
     batch_size: int  # of a micro-batch
-    ranks: Ranks
+    ranks: Parallelism
 
     @property
     def kind(self) -> Trainer:

@@ -7,10 +7,9 @@ import yaml
 
 from converters.core.manifest import Manifest
 from converters.layouts.columns import COLUMNS
-from converters.layouts.registry import LAYOUTS
 from converters.layouts.targets import Stanza, load_target
 from converters.mindrecord.discovery import looks_like_shard
-from converters.trainers.kinds import DPO_WEIGHTS, TRAINERS
+from converters.trainers.kinds import DPO_DATASET, DPO_WEIGHTS, TRAINERS
 
 _IMAGES_NOTE = "This loads only the text. For pixel tensors, use mindshard's make_dataset."
 
@@ -30,7 +29,6 @@ class _Writer:
     def __init__(self, manifest: Manifest, stanza: Stanza, folder: Path, shards: list[str]) -> None:
         self._manifest, self._stanza, self._trainer = manifest, stanza, TRAINERS[stanza.trainer]
         self._folder, self._shards, self._seed = folder, shards, manifest.recipe.seed
-        self._layout = LAYOUTS[manifest.conventions.layout]
         stored = load_target(manifest.recipe.target).columns
         self._columns = {name: stored[name] for name in stanza.columns or stored}
 
@@ -42,7 +40,7 @@ class _Writer:
     def _graph(self) -> Iterator[str]:
         trainer, kinds = self._trainer, self._columns.values()
         arguments = [COLUMNS[kind].argument for kind in kinds if kind in trainer.takes]
-        if self._layout.packs:
+        if "sample_ends" in self._columns.values():
             yield "runner_config: {batch_size: 1}"
         yield f"seed: {self._seed}"
         if trainer.is_mcore:
@@ -50,12 +48,12 @@ class _Writer:
         yield "train_dataset: &train_dataset"
         yield f"  data_loader: {{type: MindDataset, {self._dataset()}, shuffle: True}}"
         yield f"  input_columns: {yaml_list(self._columns)}"
-        if self._layout.compares:
+        if self._trainer.dataset_class == DPO_DATASET:
             yield f"  output_columns: {yaml_list(self._columns)}"
         yield f"  construct_args_key: {yaml_list(arguments)}"
         yield "  num_parallel_workers: 1"
         yield "  drop_remainder: True"
-        if self._layout.compares:  # MindFormers 1.5 has no defaults for these
+        if self._trainer.dataset_class == DPO_DATASET:  # MindFormers 1.5 has no defaults for these
             yield from ("  prefetch_size: 1", "  numa_enable: False", "  repeat: 1")
         yield f"  seed: {self._seed}"
         task = f"type: {trainer.dataset_class}, dataset_config: *train_dataset"
@@ -86,13 +84,13 @@ class _Writer:
             f"pad_token_id: {manifest.special_ids.safe_pad}",
             f"ignore_token_id: {manifest.conventions.ignore_label}",
         ]
-        if self._layout.packs:
+        if "sample_ends" in self._columns.values():
             settings += ["use_flash_attention: true", "use_eod_attn_mask_compression: true"]
-        if self._layout.compares:
+        if self._trainer.dataset_class == DPO_DATASET:
             weights = ", ".join(f"{key}: {value}" for key, value in DPO_WEIGHTS.items())
             settings.append(f"rl_config: {{rl_type: dpo, {weights}}}")
             settings.append("dataset_config: {use_data_packing: False}")
-        if self._layout.labels_shifted and self._trainer.shifts_labels:
+        if manifest.conventions.labels_shifted and self._trainer.shifts_labels:
             settings.append("input_sliced_sig: True")
         return f"{{{', '.join(settings)}}}"
 

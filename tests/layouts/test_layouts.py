@@ -90,7 +90,7 @@ def test_every_sample_comes_back_from_its_row(target, seed):
         tuple(rng.integers(PAD, 20, rng.integers(1, 7)).tolist() for _ in range(2))
         for _ in range(30)
     ]
-    pads_randomly = layout.is_plain and seed % 2 == 1
+    pads_randomly = "pads_randomly" in layout.options and seed % 2 == 1
     rows, columns = laid_out(target, samples, seq_length=11, pads_randomly=pads_randomly)
     names = {kind: name for name, kind in load_target(target).columns.items()}
     starts, sizes = layout.placement(rows)
@@ -117,7 +117,7 @@ def test_every_sample_comes_back_from_its_row(target, seed):
     viewed = layout.for_transformers(RowBatch(columns, names, is_real), PAD)
     for batch in (viewed.columns, layout.trimmed(viewed, 4, PAD)):
         # A causal model of transformers drops the first label itself.
-        labels = batch["labels"] if layout.feeds_encoder else batch["labels"][:, 1:]
+        labels = batch["labels"] if layout.name == "seq2seq" else batch["labels"][:, 1:]
         assert labels[labels != X].tolist() == [t for n in rows.sample for t in samples[n][1]]
 
 

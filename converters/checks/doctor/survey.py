@@ -10,6 +10,7 @@ import numpy as np
 from converters.checks.doctor.settings import holds_integers
 from converters.core.arrays import IGNORE, BoolMatrix, BoolVector, IntMatrix, IntVector
 from converters.layouts.foreign import causal_layout, first_to_last, up_to_last
+from converters.layouts.targets import trainers_of
 from converters.mindrecord.reader import RaggedRows
 from converters.readers.shards import Shards
 from converters.trainers.job import TrainingJob
@@ -146,7 +147,7 @@ class Survey:
 
 
 def feeds_encoder(shards: Shards) -> bool:
-    return bool(shards.output and shards.row_layout and shards.row_layout.feeds_encoder)
+    return bool(shards.output and "encoder-decoder" in trainers_of(shards.layout or ""))
 
 
 def can_survey(shards: Shards) -> bool:

@@ -5,8 +5,9 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from converters.core.arrays import Table
+from converters.core.arrays import IntVector, Table
 from converters.core.notices import Notice
+from converters.layouts.rows import SampleSizes
 from converters.sources.forms.reader import Account
 
 
@@ -24,6 +25,11 @@ def sample_entry(sequences: int) -> np.dtype[np.void]:
             ("is_splittable", "?"),
         ]
     )
+
+
+def sizes_in(table: Table, numbers: IntVector) -> SampleSizes:
+    columns = (table[name][numbers] for name in ("lengths", "prompt", "is_splittable"))
+    return SampleSizes(numbers, *columns)
 
 
 class ChunkReject(msgspec.Struct):

@@ -13,7 +13,7 @@ from converters.core.recipe import SPLITS
 from converters.core.rejects import Rejected
 from converters.layouts.rows import SampleSizes
 from converters.pipeline.encode.groups import CONTENT, IDENTITY
-from converters.pipeline.encode.report import ChunkReport, sample_entry
+from converters.pipeline.encode.report import ChunkReport, sample_entry, sizes_in
 
 SAMPLES_DROPPED = remark(
     "samples_dropped",
@@ -39,7 +39,7 @@ class InputPlace(NamedTuple):
 
 
 @dataclass
-class Totals:
+class EncodeTotals:
     """What encoding has counted, apart from the samples that it kept."""
 
     dropped: Counter[tuple[int, Notice]] = field(default_factory=Counter)  # by source and reason
@@ -64,7 +64,7 @@ class Samples:
     split: IntVector  # an index into SPLITS
     input_names: list[str]
     seen_ids: BoolVector
-    totals: Totals
+    totals: EncodeTotals
     signatures: Signatures | None = None  # by item
     contents: Table | None = None
 
@@ -76,13 +76,12 @@ class Samples:
         return self.input_names[self.input[number]], int(self.table["record"][number])
 
     def sizes(self, numbers: IntVector) -> SampleSizes:
-        columns = (self.table[name][numbers] for name in ("lengths", "prompt", "is_splittable"))
-        return SampleSizes(numbers, *columns)
+        return sizes_in(self.table, numbers)
 
 
 class SampleCollector:
     def __init__(self, inputs: list[InputPlace], vocab_size: int) -> None:
-        self._inputs, self.totals = inputs, Totals()
+        self._inputs, self.totals = inputs, EncodeTotals()
         self._records_in_input = [0] * len(inputs)
         self._chunks: list[tuple[int, Table, bytes]] = []
         self._signatures, self._contents = bytearray(), bytearray()
