@@ -76,15 +76,15 @@ class ForbiddenRuns:
 
     def _candidates(self, units: Units, is_question: BoolVector) -> tuple[IntVector, IntVector]:
         """The runs that begin like one that counts, longest first, and whole short questions."""
-        starts = np.flatnonzero(units.room >= SHORT_TEXT)
+        starts = np.flatnonzero(units.remaining >= SHORT_TEXT)
         openings = np.frombuffer(self.openings, np.uint64)
         starts = starts[_places_in(openings, units.hash_runs(starts, SHORT_TEXT)) >= 0]
         sizes = np.arange(LONG_RUN, SHORT_TEXT - 1, -1)
-        size_numbers, start_numbers = np.nonzero(units.room[starts] >= sizes[:, None])
+        size_numbers, start_numbers = np.nonzero(units.remaining[starts] >= sizes[:, None])
         is_short = (units.lengths >= SHORTEST_ITEM) & (units.lengths < SHORT_TEXT)
         whole = _whole_texts(units, is_question & is_short)
         return np.append(starts[start_numbers], whole), np.append(
-            sizes[size_numbers], units.room[whole]
+            sizes[size_numbers], units.remaining[whole]
         )
 
 
@@ -98,8 +98,10 @@ def _short_questions(item: Item) -> list[str]:
 
 def _runs_that_count(units: Units) -> tuple[IntVector, IntVector]:
     counts_whole = (units.lengths >= SHORTEST_ITEM) & (units.lengths < LONG_RUN)
-    starts = np.union1d(np.flatnonzero(units.room >= LONG_RUN), _whole_texts(units, counts_whole))
-    return starts, units.room[starts].clip(max=LONG_RUN)
+    starts = np.union1d(
+        np.flatnonzero(units.remaining >= LONG_RUN), _whole_texts(units, counts_whole)
+    )
+    return starts, units.remaining[starts].clip(max=LONG_RUN)
 
 
 def _whole_texts(units: Units, is_wanted: BoolVector) -> IntVector:

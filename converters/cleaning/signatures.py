@@ -28,13 +28,15 @@ def signatures_of(items: list[Item]) -> Signatures:
     The bins of a part that an item lacks are 0.
     """
     salts = np.array([_salt(item) for item in items], np.uint64)[:, None]
-    wholes = [_plain(texts_of(item, with_system=False)).ljust(_GRAM) for item in items]
+    wholes = [_normalized(texts_of(item, with_system=False)).ljust(_GRAM) for item in items]
     signatures = np.zeros((len(items), WIDTH), np.uint8)
     signatures[:, :BINS] = _bytes(wholes, BINS, salts)
     edge = " " * (_GRAM - 1)  # so that even a short part has several 5-grams
     for start, part in ((BINS, _last_answer), (BINS + PART_BINS, _detail)):
         texts = {
-            n: edge + text + edge for n, item in enumerate(items) if (text := _plain(part(item)))
+            n: edge + text + edge
+            for n, item in enumerate(items)
+            if (text := _normalized(part(item)))
         }
         values = _bytes([*texts.values()], PART_BINS, salts[[*texts]])
         signatures[[*texts], start : start + PART_BINS] = values
@@ -47,7 +49,7 @@ def _bytes(texts: list[str], bins: int, salts: Hashes) -> Signatures:
     return scrambled(_without_gaps(_least_by_bin(texts, bins)) + salts + by_bin).astype(np.uint8)
 
 
-def _plain(texts: list[str]) -> str:
+def _normalized(texts: list[str]) -> str:
     """Letter case and the kind of white space make no difference."""
     return " ".join(" ".join(texts).lower().split())
 

@@ -68,7 +68,9 @@ class Units:
         self.text_of: IntVector = text_ends.searchsorted(self._starts, "right")  # by unit
         self.lengths: IntVector = np.bincount(self.text_of, minlength=len(texts))  # by text
         # How many units its text has from each one on.
-        self.room: IntVector = self.lengths.cumsum()[self.text_of] - np.arange(len(self.text_of))
+        self.remaining: IntVector = self.lengths.cumsum()[self.text_of] - np.arange(
+            len(self.text_of)
+        )
 
     def quote(self, start: int, length: int) -> str:
         return self._text[self._starts[start] : self._ends[start + length - 1]]

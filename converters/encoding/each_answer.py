@@ -28,17 +28,17 @@ class EachAnswer(AllAnswers):
         if not isinstance(whole, Conversation):
             return [(whole,)]
         ends = [n for n, message in enumerate(whole.messages, 1) if is_trained_answer(message)]
-        parts = [_part(whole, whole.counted_from, ends[0])]
+        parts = [_excerpt(whole, whole.counted_from, ends[0])]
         spans = None  # of the last part, if known
         for end in ends[1:]:
             last = parts[-1]
-            longer = _part(whole, last.counted_from, end)
+            longer = _excerpt(whole, last.counted_from, end)
             if self.shares_examples:
                 shorter, spans = spans or _attempt(render, last), _attempt(render, longer)
                 if _continues(spans, shorter):
                     parts[-1] = longer
                     continue
-            parts.append(_part(whole, len(last.messages), end))
+            parts.append(_excerpt(whole, len(last.messages), end))
             spans = None
         return [(part,) for part in parts]
 
@@ -52,7 +52,7 @@ class EachAnswerAlone(EachAnswer):
     shares_examples = False
 
 
-def _part(conversation: Conversation, start: int, end: int) -> Conversation:
+def _excerpt(conversation: Conversation, start: int, end: int) -> Conversation:
     """The first `end` messages, of which those before `start` belong to an earlier example."""
     messages = conversation.messages
     history = [msgspec.structs.replace(message, trained=False) for message in messages[:start]]

@@ -41,7 +41,7 @@ class Objective:
     def examples(self, item: Item, notes: list[Notice], render: Render) -> list[Example]:
         """At least one, or else it raises DroppedRecord."""
         if isinstance(item, Conversation):
-            tidy(item, notes)
+            tidy_answers(item, notes)
             return [(self._marked(item),)]
         assert isinstance(item, Document)
         return [(item,)]
@@ -54,7 +54,7 @@ class Objective:
         ends = [n for n, m in enumerate(messages[:-1], 1) if is_trained_answer(m)]
         return [msgspec.structs.replace(item, messages=messages[:end]) for end in ends]
 
-    def settle(self, whole: Sequences) -> dict[int, DroppedRecord]:
+    def adjust_labels(self, whole: Sequences) -> dict[int, DroppedRecord]:
         """A last look at the tokenised examples, whose labels it may change. Faults by example."""
         return {}
 
@@ -87,7 +87,7 @@ class EveryToken(Objective):
     trains_prompts = True
 
 
-def tidy(conversation: Conversation, notes: list[Notice]) -> None:
+def tidy_answers(conversation: Conversation, notes: list[Notice]) -> None:
     """End on an answer, and train no empty one: it would teach the model to say nothing."""
     messages = conversation.messages
     if not messages or messages[-1].role != "assistant":

@@ -54,7 +54,7 @@ class PreferencePair(Objective):
     def openings(self, item: Item, example: Example) -> list[Item]:
         return []
 
-    def settle(self, whole: Sequences) -> dict[int, DroppedRecord]:
+    def adjust_labels(self, whole: Sequences) -> dict[int, DroppedRecord]:
         """Score both sides from the same place on.
 
         A token can hold the end of the header and the start of the answer, and so differ between

@@ -10,10 +10,11 @@ from converters.core.family import family_names
 from converters.core.notices import Notice, drop_reason, warning
 from converters.encoding.document_end import chosen_document_end
 from converters.encoding.settings import EncodeSettings
-from converters.encoding.spans import NOT_RENDERABLE, Span, Template, control
+from converters.encoding.spans import Span, control
+from converters.encoding.templates.base import Template, not_renderable
 from converters.encoding.templates.choice import TemplateSpec
 from converters.encoding.templates.family.template import FamilyTemplate
-from converters.encoding.templates.jinja.compiled.traces import Traces
+from converters.encoding.templates.jinja.compiled.cache import TraceCache
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.targets import ALIGNED, SHIFTED
 
@@ -22,7 +23,6 @@ _ARGUMENT_UNUSED = warning(
     "Template {template} does not use {key!r}, so that --template-arg does nothing.",
     manual="Check the spelling in the model's template.",
 )
-
 _EMPTY_TEXT = drop_reason(
     "empty_text",
     "no text",
@@ -37,12 +37,12 @@ _TEMPLATE_ARGS_UNUSED = warning(
 NO_DOCUMENTS = "Plain text has no prompt and no answer. Use another --target."
 
 
-class Renderer:
+class ItemRenderer:
     def __init__(self, settings: EncodeSettings, spec: TemplateSpec, tokenizer: Tokenizer) -> None:
         self._settings, self._spec, self._tokenizer = settings, spec, tokenizer
         self._document_end = chosen_document_end(settings, tokenizer)
         self.template: Template | None = None
-        self.traces = Traces()
+        self.traces = TraceCache()
         if spec.family:
             self.template = FamilyTemplate(spec.name, spec.family, tokenizer, settings)
         elif spec.jinja:
@@ -110,7 +110,7 @@ class Renderer:
             else:
                 spans.append(span)
         if images:
-            raise DroppedRecord(NOT_RENDERABLE, "the template leaves out an image")
+            raise not_renderable("the template leaves out an image")
         return spans
 
     def _render_document(self, document: Document) -> list[Span]:

@@ -11,7 +11,7 @@ from converters.core.errors import DroppedRecord
 from converters.core.notices import Notice, drop_reason
 from converters.encoding.encoder import Encoder, Faults, Tokenized, VocabularyIds
 from converters.encoding.objectives import Example
-from converters.encoding.rendering import Renderer
+from converters.encoding.rendering import ItemRenderer
 from converters.encoding.sequences import Sequences
 from converters.encoding.settings import EncodeSettings
 from converters.encoding.spans import Span, SpanEncoder
@@ -31,7 +31,7 @@ class TextEncoder(Encoder):
     def __init__(
         self, settings: EncodeSettings, template: TemplateSpec, tokenizer: Tokenizer
     ) -> None:
-        self._tokenizer, self._renderer = tokenizer, Renderer(settings, template, tokenizer)
+        self._tokenizer, self._renderer = tokenizer, ItemRenderer(settings, template, tokenizer)
         built, special = self._renderer.template, tokenizer.special_ids()
         controls = frozenset(special | (built.markers if built else set()))
         named = tokenizer.bos, tokenizer.eos, tokenizer.pad, tokenizer.unk
@@ -79,8 +79,8 @@ class TextEncoder(Encoder):
                 with_images.pop(number, None)
                 dropped[number] = fault
             sequences = self._encoded(rendered)
-        for number, unsettled in self.objective.settle(sequences).items():
-            dropped.setdefault(number, unsettled)
+        for number, label_fault in self.objective.adjust_labels(sequences).items():
+            dropped.setdefault(number, label_fault)
         return Tokenized(
             items, notes, item_of, splittable, sequences, dropped, with_images, every_example
         )

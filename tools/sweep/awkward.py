@@ -2,7 +2,7 @@
 
     python -m tools.sweep.awkward [NAME...] [--rounds N] [--seed N]
 
-Ids, labels, counted losses and refusals must be equal. The two sides see the records in opposite
+Ids, labels, counted omissions and refusals must be equal. The two sides see the records in opposite
 orders, so that nothing may depend on what came before.
 """
 
@@ -44,7 +44,7 @@ _AWKWARD: tuple[str, ...] = (
 _VALUES: tuple[Any, ...] = (None, True, False, 0, 7, -1.5, "", [], {}, ["a", 1], {"b": {"c": None}})
 _QUOTED = re.compile(r"""'([^'\n]{1,30})'|"([^"\n]{1,30})\"""")
 _TEXT_KEYS = ("content", "reasoning", "description")
-_PLAIN_ROUNDS = 3  # after which a shape has its first trace
+_USUAL_ROUNDS = 3  # after which a shape has its first trace
 
 
 def awkward_dialogues(source: str, rounds: int, random: Random) -> list[Dialogue]:
@@ -69,7 +69,7 @@ def awkward_dialogues(source: str, rounds: int, random: Random) -> list[Dialogue
 
     usual = list(DIALOGUES.values())
     awkward = [Dialogue(changed(d.messages), changed(d.tools)) for d in usual * rounds]
-    return usual * _PLAIN_ROUNDS + awkward
+    return usual * _USUAL_ROUNDS + awkward
 
 
 def compare(source: str, rounds: int, seed: int) -> tuple[Counter[str], list[Dialogue]]:
@@ -78,11 +78,11 @@ def compare(source: str, rounds: int, seed: int) -> tuple[Counter[str], list[Dia
         model = Path(scratch, "model")
         write_model(model, source, tells_stops=False)
         try:
-            compiled, plain = (encoder_of(model, date.today(), flag) for flag in (True, False))
+            compiled, by_jinja = (encoder_of(model, date.today(), flag) for flag in (True, False))
         except MindshardError:
             return Counter(), []
     dialogues = awkward_dialogues(source, rounds, Random(seed))
-    expected = [sample_of(plain, dialogue) for dialogue in reversed(dialogues)][::-1]
+    expected = [sample_of(by_jinja, dialogue) for dialogue in reversed(dialogues)][::-1]
     different = [d for d, e in zip(dialogues, expected, strict=True) if sample_of(compiled, d) != e]
     return Counter(dialogues=len(dialogues), compiled=compiled.traces.filled), different
 

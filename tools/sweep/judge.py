@@ -32,7 +32,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _AnswerBounds:
     """Places in the text. The two starts are equal where the prompt is a prefix of the turn."""
 
     earliest: int
@@ -68,9 +68,9 @@ def judge(tokenizer: Any, stops: list[str], dialogue: Dialogue, ours: Sample | s
         return Verdict(WRONG, problem_of_mask)
     notes = expected_notes(dialogue, text)
     supplied = sum(answer.lacks_stop for answer in answers) + forgets_last_stop
-    losses = Counter(note for note in ours.notes if note not in _ADVICE)
-    if losses != (notes := notes + Counter(stop_supplied=supplied)):
-        return Verdict(WRONG, f"counts the losses {ours.notes}, not {list(notes.elements())}")
+    omissions = Counter(note for note in ours.notes if note not in _ADVICE)
+    if omissions != (notes := notes + Counter(stop_supplied=supplied)):
+        return Verdict(WRONG, f"counts the omissions {ours.notes}, not {list(notes.elements())}")
     exact = all(answer.earliest == answer.latest for answer in answers)
     return Verdict(RIGHT, "" if exact else "the prompt only bounds the start of an answer")
 
@@ -110,7 +110,7 @@ def _usual_stop(reference: Reference, stops: list[str]) -> str:
     return stop[0] if stop else ""
 
 
-def _answers(reference: Reference, text: str, stops: list[str]) -> list[_Answer]:
+def _answers(reference: Reference, text: str, stops: list[str]) -> list[_AnswerBounds]:
     messages = reference.dialogue.messages
     shown = [(extent, n) for n, m in enumerate(messages) if (extent := _extent(m, text))]
     turns = [extent for extent, number in shown if messages[number]["role"] != "system"]
@@ -126,7 +126,7 @@ def _answers(reference: Reference, text: str, stops: list[str]) -> list[_Answer]
             stopped = _ends(text[last:limit], stops)
             own_ends = stopped or [_marker_end(reference, number, text[last:limit], stops)]
             ends = [last + end for end in own_ends]
-            answers.append(_Answer(after + earliest, after + latest, ends, not stopped))
+            answers.append(_AnswerBounds(after + earliest, after + latest, ends, not stopped))
     return answers
 
 
@@ -171,8 +171,8 @@ def _starts(reference: Reference, number: int, previous: int, gap: str) -> tuple
     # all that sets this answer apart from a plain one is.
     answer = reference.dialogue.messages[number]
     plain = after_previous(reference.text([*history, {"role": "assistant", "content": "Plain"}]))
-    is_plain = texts_of(answer) == [answer["content"].strip()]
-    latest = len(gap) if is_plain else max(shared, len(commonprefix([plain, gap])))
+    is_text_alone = texts_of(answer) == [answer["content"].strip()]
+    latest = len(gap) if is_text_alone else max(shared, len(commonprefix([plain, gap])))
     role, whole_tags = _ROLE.search(gap), len(re.sub(r"<[^<>\s]*$", "", gap[:shared]))
     return max(whole_tags, role.end() if role else 0), latest
 
@@ -191,7 +191,7 @@ def _has_prompt(reference: Reference) -> bool:
 
 
 def _mask_problem(
-    tokenizer: Any, text: str, answers: list[_Answer], stops: list[str], ours: Sample
+    tokenizer: Any, text: str, answers: list[_AnswerBounds], stops: list[str], ours: Sample
 ) -> str:
     offsets = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
     is_trained = [label != _IGNORE for label in ours.labels]

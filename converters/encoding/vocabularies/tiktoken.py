@@ -11,7 +11,7 @@ from converters.encoding.vocabularies.base import AddedToken, Vocabulary, flatte
 from converters.encoding.vocabularies.failures import UnencodableText, panics_as_faults
 
 
-class RankVocabulary(Vocabulary):
+class TiktokenVocabulary(Vocabulary):
     def __init__(self, data: bytes, ranks: Ranks, configured: dict[int, dict[str, Any]]) -> None:
         with needs_extra("hf", "A tiktoken vocabulary"):
             import tiktoken

@@ -18,7 +18,7 @@ from converters.core.family import (
 from converters.encoding.vocabularies.base import Vocabulary
 from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.encoding.vocabularies.sentencepiece import SentencePieceVocabulary
-from converters.encoding.vocabularies.tiktoken import RankVocabulary
+from converters.encoding.vocabularies.tiktoken import TiktokenVocabulary
 from converters.encoding.vocabularies.tokenizer_json import (
     Pipeline,
     PipelineVocabulary,
@@ -204,7 +204,7 @@ class Tokenizer:
 def _load_vocabulary(spec: TokenizerSpec, fast: bool) -> Vocabulary:
     try:
         if spec.ranks:
-            return RankVocabulary(spec.data, spec.ranks, spec.added_tokens)
+            return TiktokenVocabulary(spec.data, spec.ranks, spec.added_tokens)
         if spec.kind == "pipeline":
             return PipelineVocabulary(spec.data, fast)
         if not spec.data:

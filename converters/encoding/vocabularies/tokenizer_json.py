@@ -22,7 +22,7 @@ _INVISIBLE = [byte for byte in range(256) if byte not in _VISIBLE]
 _TO_BYTES = dict(enumerate(_INVISIBLE, 256))
 
 
-class _Model(msgspec.Struct):
+class _ModelSection(msgspec.Struct):
     type: str = ""
     dropout: float | None = None
     byte_fallback: bool = False
@@ -33,7 +33,7 @@ class _Model(msgspec.Struct):
 class Pipeline(msgspec.Struct):
     """A tokenizer.json without its vocabulary and merges."""
 
-    model: _Model
+    model: _ModelSection
     added_tokens: list[dict[str, Any]] = []
     normalizer: Any = None
     pre_tokenizer: Any = None

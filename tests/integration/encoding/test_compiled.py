@@ -6,7 +6,7 @@ import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from converters.core.conversation import Conversation, Message
-from converters.encoding.templates.jinja.compiled.traces import Traces
+from converters.encoding.templates.jinja.compiled.cache import TraceCache
 from tests.encoding.jinja_support import said
 from tests.encoding.templates.jinja.test_compiled import compiled_renderer
 from tools.sweep.awkward import compare
@@ -55,7 +55,7 @@ LEFT_TO_JINJA = [
 
 @pytest.mark.parametrize("body", COMPILED + LEFT_TO_JINJA)
 def test_a_rare_text_gets_what_transformers_gives(body):
-    source, traces = "{% set t = messages[0].content %}" + body, Traces()
+    source, traces = "{% set t = messages[0].content %}" + body, TraceCache()
     renderer, texts = compiled_renderer(source, traces), [*USUAL, *USUAL[:1] * 3, *RARE * 3, *USUAL]
     found = [renderer.render(Conversation([Message("user", text)])) for text in texts]
     expected, _ = render_jinja_template([[said("user", t)] for t in texts], chat_template=source)

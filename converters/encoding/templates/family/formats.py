@@ -27,14 +27,14 @@ _TEXT_FIELDS = ("text", "instruction", "input")
 
 
 @dataclass(frozen=True)
-class Pattern:
+class TextWithFields:
     """Text with fields in it, or just `{text}` when `format` is None."""
 
     format: str | None
     trained: bool
 
 
-Part = Span | Pattern
+FormatElement = Span | TextWithFields
 
 
 class FormatCompiler:
@@ -80,8 +80,8 @@ class FormatCompiler:
     def control_string_in(self, text: str) -> str | None:
         return next((string for string in self._control_strings if string in text), None)
 
-    def compile(self, format: Format, trained: bool = False) -> list[Part]:
-        parts: list[Part] = []
+    def compile(self, format: Format, trained: bool = False) -> list[FormatElement]:
+        elements: list[FormatElement] = []
         for piece in [format] if isinstance(format, str) else format:
             try:
                 fields = [*Formatter().parse(piece)]
@@ -97,50 +97,54 @@ class FormatCompiler:
                 elif name == "bos?" and self._tokenizer.bos is None:
                     continue
                 elif name is not None:
-                    parts += _text_parts(pattern, has_field, trained)
-                    parts.append(control(self.control_id(name.removesuffix("?")), trained))
+                    elements += _text_elements(pattern, has_field, trained)
+                    elements.append(control(self.control_id(name.removesuffix("?")), trained))
                     pattern, has_field = "", False
-            parts += _text_parts(pattern, has_field, trained)
-        return parts
+            elements += _text_elements(pattern, has_field, trained)
+        return elements
 
 
-def _text_parts(pattern: str, has_field: bool, trained: bool) -> list[Part]:
+def _text_elements(pattern: str, has_field: bool, trained: bool) -> list[FormatElement]:
     if has_field:
-        return [Pattern(None if pattern == "{text}" else pattern, trained)]
+        return [TextWithFields(None if pattern == "{text}" else pattern, trained)]
     return [Span(pattern.format(), trained)] if pattern else []
 
 
-def is_control(part: Part) -> bool:
-    return isinstance(part, Span) and part.text is None
+def is_control(element: FormatElement) -> bool:
+    return isinstance(element, Span) and element.text is None
 
 
-def fields_of(parts: list[Part]) -> set[str]:
-    formats = (part.format or "{text}" for part in parts if isinstance(part, Pattern))
+def fields_of(elements: list[FormatElement]) -> set[str]:
+    formats = (
+        element.format or "{text}" for element in elements if isinstance(element, TextWithFields)
+    )
     return {name for format in formats for _, name, _, _ in Formatter().parse(format) if name}
 
 
-def after_the_text(parts: list[Part]) -> list[Part]:
+def after_the_text(elements: list[FormatElement]) -> list[FormatElement]:
     """What follows the last field."""
-    for place in reversed(range(len(parts))):
-        if isinstance(part := parts[place], Pattern):
+    for place in reversed(range(len(elements))):
+        if isinstance(element := elements[place], TextWithFields):
             closing = ""
-            for literal, name, _, _ in Formatter().parse(part.format or ""):
+            for literal, name, _, _ in Formatter().parse(element.format or ""):
                 closing = "" if name else closing + literal
-            return [Span(closing), *parts[place + 1 :]]
-    return parts
+            return [Span(closing), *elements[place + 1 :]]
+    return elements
 
 
-def fill(spans: list[Span], parts: list[Part], message: Message, strip: bool = False) -> None:
+def fill(
+    spans: list[Span], elements: list[FormatElement], message: Message, strip: bool = False
+) -> None:
     text = message.content.strip() if strip else message.content
-    for part in parts:
-        if isinstance(part, Span):
-            spans.append(part)
-        elif part.format is None:
-            spans.append(Span(text, part.trained))
+    for element in elements:
+        if isinstance(element, Span):
+            spans.append(element)
+        elif element.format is None:
+            spans.append(Span(text, element.trained))
         else:
             instruction, context = message.task or (text, "")
-            filled = part.format.format(text=text, instruction=instruction, input=context)
-            spans.append(Span(filled, part.trained))
+            filled = element.format.format(text=text, instruction=instruction, input=context)
+            spans.append(Span(filled, element.trained))
 
 
 def joined(spans: list[Span]) -> list[Span]:

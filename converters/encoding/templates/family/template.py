@@ -12,17 +12,16 @@ from converters.core.errors import DroppedRecord
 from converters.core.family import Family
 from converters.core.notices import Notice, remark, warning
 from converters.encoding.settings import EncodeSettings
-from converters.encoding.spans import (
-    NOT_RENDERABLE,
+from converters.encoding.spans import Span, control
+from converters.encoding.templates.base import (
     REASONING_LEFT_OUT,
     TEXT_LEFT_OUT,
     TOOLS_LEFT_OUT,
-    Span,
-    control,
+    not_renderable,
 )
 from converters.encoding.templates.family.formats import (
     FormatCompiler,
-    Part,
+    FormatElement,
     after_the_text,
     fields_of,
     fill,
@@ -36,7 +35,6 @@ _STOP_IS_TEXT = warning(
     "Template {template} ends each answer with the text {words!r}, and not with a token.",
     "Generation must stop at that text. Otherwise add {{eos}} to `answer`.",
 )
-
 _ANSWER_WITHOUT_STOP = remark(
     "answer_without_stop",
     "{count} answers share the stop of the next answer, as in Baichuan2's script",
@@ -67,8 +65,8 @@ class FamilyTemplate:
         self._stopping_user = self._labelled(self._user) if family.stop_label else self._user
         self._marks_system = any(map(is_control, self._system))
 
-        for key, parts in (("user", self._user), ("answer", answers[True])):
-            if fields_of(parts).isdisjoint({"text", "instruction"}):
+        for key, elements in (("user", self._user), ("answer", answers[True])):
+            if fields_of(elements).isdisjoint({"text", "instruction"}):
                 raise formats.error(f"its `{key}` format lacks {{text}}")
         self._shows_system = not fields_of(self._system).isdisjoint({"text", "instruction"})
         task_fields = fields_of(self._user_with_input or self._user)
@@ -90,7 +88,7 @@ class FamilyTemplate:
             raise self._formats.error("`system_in_question` takes {system} and {text}")
         return "system" in fields
 
-    def _check_stop(self, answer: list[Part], after: list[Part]) -> bool:
+    def _check_stop(self, answer: list[FormatElement], after: list[FormatElement]) -> bool:
         """Whether an answer needs the next turn to stop it. Refuses a family that cannot stop."""
         formats, closing = self._formats, after_the_text(answer)
         if self._trains_prompts:
@@ -98,7 +96,9 @@ class FamilyTemplate:
         if any(map(is_control, closing)):
             return False
         has_end = any(map(is_control, self._end[True]))
-        words = "".join(part.text or "" for part in closing if isinstance(part, Span)).strip()
+        words = "".join(
+            element.text or "" for element in closing if isinstance(element, Span)
+        ).strip()
         if words and not formats.control_string_in(words) and not self._family.stop_label:
             formats.warn(_STOP_IS_TEXT, words=words)
             return False
@@ -114,11 +114,11 @@ class FamilyTemplate:
             )
         return True
 
-    def _labelled(self, parts: list[Part]) -> list[Part]:
-        first = parts[0]
+    def _labelled(self, elements: list[FormatElement]) -> list[FormatElement]:
+        first = elements[0]
         assert isinstance(first, Span)
         label = self._formats.control_id(self._family.stop_label or "")
-        return [control(first.token, label=label), *parts[1:]]
+        return [control(first.token, label=label), *elements[1:]]
 
     def render(self, conversation: Conversation, notes: list[Notice]) -> list[Span]:
         family = self._family
@@ -138,35 +138,35 @@ class FamilyTemplate:
             role = message.role
             if role == "user":
                 is_labelled = family.label_every_question and previous in (None, "user")
-                parts = self._stopping_user if follows_trained or is_labelled else self._user
+                elements = self._stopping_user if follows_trained or is_labelled else self._user
                 if message.task:
-                    parts = self._for_task(parts)
+                    elements = self._for_task(elements)
             elif role == "tool" or message.tool_calls:
                 raise self._no_form("tool calls. Use the model's own chat template")
             elif role == "assistant":
-                parts = self._answer[message.trained]
+                elements = self._answer[message.trained]
                 if message.reasoning and number >= counted_from:
                     notes.append(REASONING_LEFT_OUT)
             elif self._marks_system or previous in (None, "system"):
-                parts = self._system
+                elements = self._system
                 if not self._shows_system and message.content.strip() and number >= counted_from:
                     notes.append(TEXT_LEFT_OUT)
             else:
                 raise self._no_form("a system message after the first turn")
             needs_stop = follows_trained and self._next_turn_stops
-            if needs_stop and not (parts is self._stopping_user and family.stop_label):
+            if needs_stop and not (elements is self._stopping_user and family.stop_label):
                 if last_question is None:
                     last_question = _last_question(messages)
                 if number < last_question and self._runs_on(message):
                     notes.append(_ANSWER_WITHOUT_STOP)
                 else:
-                    parts = self._as_stop(parts, role)
-            fill(spans, parts, message, family.strip)
+                    elements = self._as_stop(elements, role)
+            fill(spans, elements, message, family.strip)
             previous, follows_trained = role, role == "assistant" and message.trained
         fill(spans, self._end[follows_trained or previous != "assistant"], _NOTHING)
         return joined(spans) if family.join else spans
 
-    def _for_task(self, usual: list[Part]) -> list[Part]:
+    def _for_task(self, usual: list[FormatElement]) -> list[FormatElement]:
         if not self._shows_task:
             raise self._no_form("a question with an input: its format lacks {input} or {text}")
         return self._user_with_input or usual
@@ -177,13 +177,13 @@ class FamilyTemplate:
             self._family.answers_run_on is True and message.role == "assistant" and message.trained
         )
 
-    def _as_stop(self, parts: list[Part], role: str) -> list[Part]:
+    def _as_stop(self, elements: list[FormatElement], role: str) -> list[FormatElement]:
         """The turn after a trained answer that has no stop of its own."""
-        if parts and is_control(parts[0]):
+        if elements and is_control(elements[0]):
             if self._family.stop_label:
-                return self._labelled(parts)
+                return self._labelled(elements)
             if self._trains_prompts:  # so the marker itself is learned
-                return parts
+                return elements
         raise self._no_form(
             f"a stop between an answer and the {role} turn after it. "
             "End its `answer` with a stop token"
@@ -210,11 +210,11 @@ class FamilyTemplate:
                 notes.append(TEXT_LEFT_OUT)
             text = family.system_in_question.format(system=system, text=turns[0].content)
             return [Message("user", text), *turns[1:]]
-        # Where the format has no place for it, a default is no loss of the record's.
+        # Where the format has no place for it, a default does not count as left out.
         return [Message("system", system if is_given or self._shows_system else ""), *turns]
 
     def _no_form(self, what: str) -> DroppedRecord:
-        return DroppedRecord(NOT_RENDERABLE, f"template {self._name} has no form for {what}")
+        return not_renderable(f"template {self._name} has no form for {what}")
 
 
 def _last_question(messages: list[Message]) -> int:

@@ -9,6 +9,8 @@ import msgspec
 
 from converters.core.conversation import Conversation
 
+TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"  # such as `<think>` or `[INST]`, be it a token or not
+
 
 class ControlStrings:
     """Control strings in a conversation get stand-ins for the rendering, and are then put back."""

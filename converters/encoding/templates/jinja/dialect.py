@@ -1,35 +1,37 @@
 """Learns how a template wants its messages: the first spelling in which a probe comes out whole."""
 
+from converters.encoding.templates.base import not_renderable
 from converters.encoding.templates.jinja import probes
 from converters.encoding.templates.jinja.renderer import JinjaRenderer
-from converters.encoding.templates.jinja.skeleton import not_renderable
 
 
 def in_its_dialect(renderer: JinjaRenderer, always_has_tools: bool) -> JinjaRenderer:
-    """Raises DroppedRecord if the template does not render a plain dialogue."""
-    renderer = _for_plain_dialogues(renderer, always_has_tools)
+    """Raises DroppedRecord if the template does not render a dialogue of texts alone."""
+    renderer = _for_text_dialogues(renderer, always_has_tools)
     spellings = (
-        renderer.speaking(arguments_as_text=as_text, omits_empty_content=omits)
+        renderer.with_dialect(arguments_as_text=as_text, omits_empty_content=omits)
         for omits in (False, True)
         for as_text in (False, True)
     )
     renderer = max(spellings, key=lambda one: _parts_shown(one.attempt(probes.with_calls(1))))
     names = _needs_result_names(renderer)
-    return renderer.speaking(needs_result_names=names, needs_call_ids=_needs_ids(renderer, names))
+    return renderer.with_dialect(
+        needs_result_names=names, needs_call_ids=_needs_ids(renderer, names)
+    )
 
 
-def _for_plain_dialogues(renderer: JinjaRenderer, always_has_tools: bool) -> JinjaRenderer:
+def _for_text_dialogues(renderer: JinjaRenderer, always_has_tools: bool) -> JinjaRenderer:
     no_tools: tuple[object, ...] = (probes.TOOLS,) if always_has_tools else (None, [])
     spellings = [
-        renderer.speaking(no_tools=tools, content_as_parts=as_parts)
+        renderer.with_dialect(no_tools=tools, content_as_parts=as_parts)
         for tools in no_tools
         for as_parts in (False, True)
     ]
     for spelling in spellings:
-        plain = spelling.attempt(probes.PLAIN)
-        if all(message.content in plain for message in probes.PLAIN.messages):
+        rendered = spelling.attempt(probes.TWO_ROUNDS)
+        if all(message.content in rendered for message in probes.TWO_ROUNDS.messages):
             return spelling
-    spellings[0].render(probes.PLAIN)  # the template's own error says more
+    spellings[0].render(probes.TWO_ROUNDS)  # the template's own error says more
     raise not_renderable("the template leaves messages out or changes them")
 
 

@@ -1,4 +1,4 @@
-"""Accounts for every part of a conversation: it comes out of the template, or the loss is counted.
+"""Finds and counts the parts of a conversation that a template leaves out.
 
 The skeleton shows which parts a template leaves out, and where it puts the others. The real
 rendering is then checked in those places, since a template can also shorten a text.
@@ -12,8 +12,13 @@ from typing import NamedTuple
 
 from converters.core.conversation import Conversation
 from converters.core.notices import Notice
-from converters.encoding.spans import REASONING_LEFT_OUT, TEXT_LEFT_OUT, TOOLS_LEFT_OUT
-from converters.encoding.templates.jinja.skeleton import PLACEHOLDER, Part, Skeleton, not_renderable
+from converters.encoding.templates.base import (
+    REASONING_LEFT_OUT,
+    TEXT_LEFT_OUT,
+    TOOLS_LEFT_OUT,
+    not_renderable,
+)
+from converters.encoding.templates.jinja.skeleton import PLACEHOLDER, ConversationPart, Skeleton
 
 # What is left of a text between the signs that templates trim, indent or escape.
 _WORD = re.compile(r"""[^\s"'\\<>&\x00-\x1f\x7f]+""")
@@ -21,7 +26,7 @@ _LEFT_OUT = {"tool": TOOLS_LEFT_OUT, "reasoning": REASONING_LEFT_OUT, "text": TE
 _WHAT = {"user": "question", "assistant": "answer", "tool": "tool result"}
 
 
-class Slot(NamedTuple):
+class PartLocation(NamedTuple):
     part: int
     piece: int
     before: str  # the template's own text at the start of that piece
@@ -31,7 +36,7 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Placement:
-    slots: list[Slot]
+    locations: list[PartLocation]
     missing: frozenset[int]
     lacks_tool_words: bool
 
@@ -46,13 +51,15 @@ def place_parts(skeleton: Skeleton, pieces: list[str]) -> Placement:
                 places.setdefault(number, (piece, split[0], split[-1]))
     runs = [list(run) for _, run in groupby(places, lambda number: parts[number].message)]
     ends = [*(places[run[0]][0] for run in runs[1:]), len(pieces)]
-    slots = []
+    locations = []
     for run, end in zip(runs, ends, strict=False):
         turn = slice(places[run[0]][0], max(end, places[run[-1]][0] + 1))
-        slots += [Slot(n, *places[n], turn if parts[n].kind == "argument" else None) for n in run]
+        locations += [
+            PartLocation(n, *places[n], turn if parts[n].kind == "argument" else None) for n in run
+        ]
     text = "".join(pieces) if skeleton.tool_words else ""
     return Placement(
-        slots,
+        locations,
         # An argument that is null is as good as absent.
         frozenset(n for n, part in enumerate(parts) if n not in places and part.kind != "null"),
         not all(_shows(text, word) for word in skeleton.tool_words),
@@ -62,7 +69,7 @@ def place_parts(skeleton: Skeleton, pieces: list[str]) -> Placement:
 def changed_parts(placement: Placement, texts: list[str], pieces: list[str]) -> dict[int, bool]:
     """The parts that are not whole in the real rendering, and whether anything is left of each."""
     changed = dict.fromkeys(placement.missing, False)
-    for number, piece, before, after, turn in placement.slots:
+    for number, piece, before, after, turn in placement.locations:
         text = texts[number]
         if not pieces[piece].startswith(text, len(before)):
             shown = pieces[piece].removeprefix(before).removesuffix(after)
@@ -73,15 +80,18 @@ def changed_parts(placement: Placement, texts: list[str], pieces: list[str]) -> 
     return changed
 
 
-def count_losses(
-    changed: dict[int, bool], parts: list[Part], conversation: Conversation, notes: list[Notice]
+def count_omissions(
+    changed: dict[int, bool],
+    parts: list[ConversationPart],
+    conversation: Conversation,
+    notes: list[Notice],
 ) -> None:
-    """Raises DroppedRecord for a lost call, result, question or answer."""
+    """Raises DroppedRecord if a call, a result, a question or an answer is left out."""
     messages = conversation.messages
     with_text = {
         p.message for n, p in enumerate(parts) if p.kind == "text" and changed.get(n, True)
     }
-    losses = {}
+    omissions = {}
     for number in sorted(changed):
         kind, message, _, call = parts[number]
         if kind in ("name", "argument"):
@@ -97,8 +107,8 @@ def count_losses(
                 f"the template leaves out the {_WHAT[role]} in message {message + 1}"
             )
         if max(message, 0) >= conversation.counted_from:
-            losses[message, kind] = _LEFT_OUT[kind]
-    notes += losses.values()
+            omissions[message, kind] = _LEFT_OUT[kind]
+    notes += omissions.values()
 
 
 def _spellings(text: str) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ def gap_after(rendered: str, mark: str, following: str = "") -> str:
     return rest.partition(following)[0] if following else rest
 
 
-PLAIN = dialogue("user", "assistant", "user", "assistant")
+TWO_ROUNDS = dialogue("user", "assistant", "user", "assistant")
 QUESTION = dialogue("user")
 Q1, A1, Q2, A2 = map(placeholder, range(4))
 NAMES, VALUES, RESULTS = ([placeholder(start + n) for n in range(2)] for start in (10, 20, 30))

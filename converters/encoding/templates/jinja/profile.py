@@ -26,13 +26,13 @@ class TemplateProfile:
 
 def learn_markers(renderer: JinjaRenderer, tokenizer: Tokenizer) -> set[int]:
     """The added tokens that mark its turns. DeepSeek's are not marked special."""
-    plain = renderer.render(probes.PLAIN)
+    rendered = renderer.render(probes.TWO_ROUNDS)
     with_system = renderer.attempt(probes.dialogue("system", "user", "assistant"))
     turns, everywhere, calls = (
         PLACEHOLDER.sub("\0", text)
         for text in (
-            probes.gap_after(plain, probes.Q1),
-            plain + with_system,
+            probes.gap_after(rendered, probes.Q1),
+            rendered + with_system,
             probes.gap_after(renderer.attempt(probes.with_calls(1)), probes.Q1),
         )
     )
@@ -73,10 +73,10 @@ def learn_profile(
 def _implied_prompt(renderer: JinjaRenderer) -> str:
     """What comes before an answer but not after a last question, with reasoning or without."""
     closing = probes.gap_after(renderer.attempt(probes.QUESTION), probes.Q1)
-    plain = Message("assistant", probes.A1)
+    bare = Message("assistant", probes.A1)
     gaps = [
         probes.gap_after(rendered, probes.Q1, probes.A1)
-        for answer in (plain, msgspec.structs.replace(plain, reasoning=probes.A1))
+        for answer in (bare, msgspec.structs.replace(bare, reasoning=probes.A1))
         if (rendered := renderer.attempt(Conversation([*probes.QUESTION.messages, answer])))
     ]
     header = commonprefix(gaps)

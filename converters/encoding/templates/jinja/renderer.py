@@ -11,7 +11,7 @@ import jinja2
 from converters.core.conversation import IMAGE_MARK, Conversation, Message
 from converters.core.errors import DroppedRecord, MindshardError
 from converters.core.recipe import SET_BY_THE_RECORD
-from converters.encoding.spans import NOT_RENDERABLE
+from converters.encoding.templates.base import not_renderable
 from converters.encoding.templates.jinja.keywords import keywords_of
 from converters.encoding.templates.jinja.sandbox import Sandbox, to_json
 
@@ -49,12 +49,12 @@ class JinjaRenderer:
             raise MindshardError(f"Template {name}, line {error.lineno}: {error}") from error
         self.dialect = Dialect()
 
-    def speaking(self, **changes: Any) -> "JinjaRenderer":
+    def with_dialect(self, **changes: Any) -> "JinjaRenderer":
         other = copy(self)
         other.dialect = replace(self.dialect, **changes)
         return other
 
-    def given(self, arguments: dict[str, Any]) -> "JinjaRenderer":
+    def with_arguments(self, arguments: dict[str, Any]) -> "JinjaRenderer":
         other = copy(self)
         other._variables = self._variables | arguments
         return other
@@ -71,7 +71,7 @@ class JinjaRenderer:
         try:
             return self.run(self._template, record, generation_prompt)
         except Exception as error:  # a template is a program, and can fail in any way
-            raise DroppedRecord(NOT_RENDERABLE, f"the template refuses it: {error}") from error
+            raise not_renderable(f"the template refuses it: {error}") from error
 
     def record(self, conversation: Conversation) -> dict[str, Any]:
         """The variables that hold the conversation."""

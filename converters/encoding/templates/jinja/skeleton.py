@@ -7,29 +7,23 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from converters.core.conversation import IMAGE_MARK, Conversation, Message, ToolCall
-from converters.core.errors import DroppedRecord
-from converters.encoding.spans import NOT_RENDERABLE
 from converters.encoding.templates.jinja.control_strings import alternation
 
 # Digits pass through any filter unchanged, and can stand for a number too.
 PLACEHOLDER = re.compile(r"90817263(\d{7})4455")
 _ENDS_REASONING = re.compile(r"\W/.*think", re.IGNORECASE)
 
-Kind = Literal["text", "reasoning", "name", "argument", "null", "tool"]
+PartKind = Literal["text", "reasoning", "name", "argument", "null", "tool"]
 
 
 def placeholder(number: int) -> str:
     return f"90817263{number:07}4455"
 
 
-def not_renderable(problem: str) -> DroppedRecord:
-    return DroppedRecord(NOT_RENDERABLE, problem)
-
-
-class Part(NamedTuple):
+class ConversationPart(NamedTuple):
     """What a placeholder stands for."""
 
-    kind: Kind
+    kind: PartKind
     message: int  # -1 in a tool definition
     text: str  # empty for a number, which has several spellings
     call: int = 0
@@ -44,15 +38,15 @@ class Skeleton:
 
     def __init__(self, conversation: Conversation, separators: re.Pattern[str]) -> None:
         self._separators = separators
-        self.parts: list[Part] = []
+        self.parts: list[ConversationPart] = []
         # Parameter names and choices, which stay too: templates treat some of them apart.
         self.tool_words: list[str] = []
         messages = [self._message(*entry) for entry in enumerate(conversation.messages)]
         tools = conversation.tools and [self._schema(tool, "") for tool in conversation.tools]
         self.conversation = Conversation(messages, tools, conversation.is_visual)
 
-    def _placeholder(self, kind: Kind, message: int, text: str, call: int = 0) -> str:
-        self.parts.append(Part(kind, message, text, call))
+    def _placeholder(self, kind: PartKind, message: int, text: str, call: int = 0) -> str:
+        self.parts.append(ConversationPart(kind, message, text, call))
         return placeholder(len(self.parts) - 1)
 
     def _message(self, number: int, message: Message) -> Message:
@@ -66,7 +60,7 @@ class Skeleton:
             task=None,
         )
 
-    def _text(self, number: int, text: str, kind: Kind, is_answer: bool) -> str:
+    def _text(self, number: int, text: str, kind: PartKind, is_answer: bool) -> str:
         if not text.strip():
             return text
         pieces = self._separators.split(text)

@@ -11,19 +11,24 @@ import msgspec
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord, MindshardError
 from converters.core.notices import Notice
-from converters.encoding.spans import TOOLS_LEFT_OUT, Span
+from converters.encoding.spans import Span
+from converters.encoding.templates.base import TOOLS_LEFT_OUT, not_renderable
 from converters.encoding.templates.jinja import probes
-from converters.encoding.templates.jinja.answers.locator import Answer, AnswerLocator, AnswerMap
+from converters.encoding.templates.jinja.answers.locator import (
+    AnswerLocator,
+    AnswerMap,
+    LocatedAnswer,
+)
 from converters.encoding.templates.jinja.answers.trained_pieces import TrainedPieces, trained_pieces
+from converters.encoding.templates.jinja.compiled.cache import TraceCache
 from converters.encoding.templates.jinja.compiled.renderer import CompiledRenderer
-from converters.encoding.templates.jinja.compiled.traces import Traces
 from converters.encoding.templates.jinja.control_strings import ControlStrings, alternation
 from converters.encoding.templates.jinja.dialect import in_its_dialect
-from converters.encoding.templates.jinja.omissions import changed_parts, count_losses
+from converters.encoding.templates.jinja.omissions import changed_parts, count_omissions
 from converters.encoding.templates.jinja.profile import learn_markers, learn_profile
-from converters.encoding.templates.jinja.reasoning_habits import ReasoningHabits
+from converters.encoding.templates.jinja.reasoning_checks import ReasoningChecks
 from converters.encoding.templates.jinja.renderer import JinjaRenderer
-from converters.encoding.templates.jinja.skeleton import Skeleton, not_renderable
+from converters.encoding.templates.jinja.skeleton import Skeleton
 from converters.encoding.templates.jinja.tool_results import linked, unwrapped
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 
@@ -40,7 +45,7 @@ class JinjaTemplate:
         tokenizer: Tokenizer,
         date: datetime,
         arguments: dict[str, Any],
-        traces: Traces | None,
+        traces: TraceCache | None,
     ) -> None:
         """Without `traces`, Jinja renders every record."""
         self.warnings: list[Notice] = []
@@ -48,7 +53,7 @@ class JinjaTemplate:
         default = sources.get("default") or next(iter(sources.values()))
         usual = JinjaRenderer(name, default, variables, date)
         for_tools = None
-        self._for_tools: _Template | str | None = None  # a string says why it cannot be used
+        self._for_tools: _TemplateVariant | str | None = None  # a string says why it cannot be used
         try:
             usual = in_its_dialect(usual, always_has_tools=False)
             self.markers = learn_markers(usual, tokenizer)
@@ -57,7 +62,7 @@ class JinjaTemplate:
                     f"{name} (tool_use)", sources["tool_use"], variables, date
                 )
                 for_tools = self._adding_markers(for_tools, tokenizer)
-            self._usual = _Template(usual, tokenizer, self.markers, traces)
+            self._usual = _TemplateVariant(usual, tokenizer, self.markers, traces)
         except DroppedRecord as error:
             raise MindshardError(
                 f"Template {name}: its answers cannot be located in a plain dialogue: {error}. "
@@ -67,7 +72,7 @@ class JinjaTemplate:
         self.variables = usual.variables.union(for_tools.variables if for_tools else ())
         if for_tools:
             try:
-                self._for_tools = _Template(for_tools, tokenizer, self.markers, traces)
+                self._for_tools = _TemplateVariant(for_tools, tokenizer, self.markers, traces)
             except DroppedRecord as error:
                 self._for_tools = str(error)
 
@@ -87,23 +92,25 @@ class JinjaTemplate:
         if isinstance(template, str):
             raise not_renderable(f"the tool_use template cannot be used: {template}")
         if conversation.template_args:
-            template = template.given(conversation.template_args)
+            template = template.with_arguments(conversation.template_args)
             conversation = msgspec.structs.replace(conversation, template_args=None)
         return template.render(conversation, notes)
 
 
-class _Template:
+class _TemplateVariant:
+    """One Jinja source with one set of arguments, and all that is learned of it."""
+
     def __init__(
         self,
         renderer: JinjaRenderer,
         tokenizer: Tokenizer,
         markers: set[int],
-        traces: Traces | None,
+        traces: TraceCache | None,
     ) -> None:
         self._renderer, self._added = renderer, tokenizer.vocabulary.added
         self._tokenizer, self._markers, self._traces = tokenizer, markers, traces
         self._compiled = CompiledRenderer(renderer, traces) if traces else None
-        self._variants: dict[str, _Template] = {}
+        self._variants: dict[str, _TemplateVariant] = {}
         control_ids = markers | tokenizer.special_ids()
         self._strips = any(added.lstrip or added.rstrip for added in self._added.values())
         self._strings = ControlStrings(
@@ -112,12 +119,12 @@ class _Template:
         self._unusual = re.compile(alternation({*self._strings.strings, *renderer.keywords}))
         profile = learn_profile(renderer, tokenizer, self._strings)
         self._locator, self._wrapper = AnswerLocator(profile), profile.result_wrapper
-        self._habits = ReasoningHabits.of(renderer)
+        self._reasoning = ReasoningChecks.of(renderer)
         self._maps: dict[Hashable, AnswerMap] = {}
         self._trained_pieces: dict[Hashable, TrainedPieces] = {}
-        self.render(probes.PLAIN, [])
+        self.render(probes.TWO_ROUNDS, [])
 
-    def given(self, arguments: dict[str, Any]) -> "_Template":
+    def with_arguments(self, arguments: dict[str, Any]) -> "_TemplateVariant":
         """With a record's own arguments. These can change all that is learned of a template."""
         used = {key: arguments[key] for key in sorted(self._renderer.variables & arguments.keys())}
         if not used:
@@ -127,18 +134,20 @@ class _Template:
                 raise not_renderable(f"its chat_template_kwargs hold the control token {found[0]}")
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            renderer = self._renderer.given(used)
-            self._variants[key] = _Template(renderer, self._tokenizer, self._markers, self._traces)
+            renderer = self._renderer.with_arguments(used)
+            self._variants[key] = _TemplateVariant(
+                renderer, self._tokenizer, self._markers, self._traces
+            )
         return self._variants[key]
 
     def render(self, conversation: Conversation, notes: list[Notice]) -> list[Span]:
-        is_plain, restores = self._is_plain(conversation), False
-        if not is_plain:
+        is_ordinary_text, restores = self._is_ordinary_text(conversation), False
+        if not is_ordinary_text:
             fitted = self._with_fitted_results(conversation)
             conversation = self._strings.hide(fitted)
             restores = conversation is not fitted
         messages, skeleton, compiled = conversation.messages, None, self._compiled
-        if is_plain:  # then each message is one part, and the roles say all about the skeleton
+        if is_ordinary_text:  # each message is one part, so the roles say all about the skeleton
             shape: Hashable = tuple([message.role for message in messages])
             texts = [message.content for message in messages]
             if compiled:
@@ -152,22 +161,22 @@ class _Template:
         answer_map = self._maps.get(shape) or self._new_map(shape, conversation, skeleton)
         pieces = self._split(rendered, answer_map)
 
-        lost: list[Notice] = []
+        omissions: list[Notice] = []
         if changed := changed_parts(answer_map.placement, texts, pieces):
-            count_losses(
-                changed, (skeleton or self._skeleton(conversation)).parts, conversation, lost
+            count_omissions(
+                changed, (skeleton or self._skeleton(conversation)).parts, conversation, omissions
             )
         lacks_tool_words = answer_map.placement.lacks_tool_words and not conversation.counted_from
-        if lacks_tool_words and TOOLS_LEFT_OUT not in lost:
-            lost.append(TOOLS_LEFT_OUT)
+        if lacks_tool_words and TOOLS_LEFT_OUT not in omissions:
+            omissions.append(TOOLS_LEFT_OUT)
         trained = self._trained(shape, answer_map, messages)
         headers = self._headers(conversation, answer_map, trained, pieces, texts)
-        notes += lost + trained.notes
-        if not is_plain:
-            notes += self._habits.notes(messages)
+        notes += omissions + trained.notes
+        if not is_ordinary_text:
+            notes += self._reasoning.notes(messages)
         return self._spans(trained, pieces, headers, restores)
 
-    def _is_plain(self, conversation: Conversation) -> bool:
+    def _is_ordinary_text(self, conversation: Conversation) -> bool:
         """Only texts, none of them empty, with no control string and no keyword."""
         if conversation.tools:
             return False
@@ -245,7 +254,9 @@ class _Template:
         self, conversation: Conversation, answer_map: AnswerMap, trained: TrainedPieces
     ) -> list[str]:
         """One rendering for all such headers: one for each is quadratic. Empty if it fails."""
-        numbers = [n for n, a in trained.answers if isinstance(a, Answer) and a.header is None]
+        numbers = [
+            n for n, a in trained.answers if isinstance(a, LocatedAnswer) and a.header is None
+        ]
         try:
             return self._hiding(conversation, answer_map, numbers)
         except DroppedRecord:
@@ -285,7 +296,7 @@ class _Template:
         return text, header
 
 
-def _header_in(pieces: list[str], answer: Answer) -> str:
+def _header_in(pieces: list[str], answer: LocatedAnswer) -> str:
     """`pieces` are of a rendering in which the answer has its placeholders."""
     text = pieces[answer.first].rsplit(answer.mark, answer.marks)[0]
     return text[: len(text) - len(answer.lead)]

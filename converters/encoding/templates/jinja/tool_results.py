@@ -6,9 +6,8 @@ import msgspec
 
 from converters.core.conversation import Message, ToolCall
 from converters.encoding.templates.jinja import probes
+from converters.encoding.templates.jinja.control_strings import TAG
 from converters.encoding.templates.jinja.renderer import Dialect, JinjaRenderer
-
-TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
 
 Wrapper = tuple[str, str]
 

@@ -1,4 +1,4 @@
-"""With a family too, every trained answer has a trained stop, and every loss is counted."""
+"""With a family too, every trained answer has a trained stop, and every omission is counted."""
 
 import json
 from itertools import groupby

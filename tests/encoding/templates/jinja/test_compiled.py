@@ -8,9 +8,9 @@ import pytest
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import MindshardError
+from converters.encoding.templates.jinja.compiled.cache import TraceCache
 from converters.encoding.templates.jinja.compiled.renderer import CompiledRenderer
 from converters.encoding.templates.jinja.compiled.trace import Trace
-from converters.encoding.templates.jinja.compiled.traces import Traces
 from converters.encoding.templates.jinja.renderer import JinjaRenderer
 from tests.encoding.jinja_support import chatml, said
 
@@ -20,7 +20,7 @@ def compiled_renderer(source, traces):
 
 
 def test_a_wrong_trace_stops_the_run_in_the_next_chunk():
-    traces, question = Traces(), Conversation([Message("user", "Why?")])
+    traces, question = TraceCache(), Conversation([Message("user", "Why?")])
     renderer = compiled_renderer("{{ messages[0].content }}", traces)
     for _ in range(10):
         renderer.render(question)

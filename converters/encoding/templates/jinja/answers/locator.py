@@ -17,20 +17,20 @@ from typing import NamedTuple
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord
-from converters.encoding.templates.jinja.answers.repeats import LikeAnswers, blurred, stretch
-from converters.encoding.templates.jinja.answers.start import AnswerStarts
+from converters.encoding.templates.base import not_renderable
+from converters.encoding.templates.jinja.answers.cache import (
+    AnswerCache,
+    position_bucket,
+    without_digits_and_ids,
+)
+from converters.encoding.templates.jinja.answers.start import StartFinder
 from converters.encoding.templates.jinja.omissions import Placement, place_parts
 from converters.encoding.templates.jinja.profile import TemplateProfile
-from converters.encoding.templates.jinja.skeleton import (
-    PLACEHOLDER,
-    Skeleton,
-    not_renderable,
-    separators_of,
-)
+from converters.encoding.templates.jinja.skeleton import PLACEHOLDER, Skeleton, separators_of
 
 
 @dataclass(frozen=True)
-class Answer:
+class LocatedAnswer:
     """Indexes into `ControlStrings.split` of the rendering."""
 
     first: int  # the text in which it starts
@@ -50,7 +50,9 @@ class AnswerMap:
     skeleton: Conversation
     controls: list[str]
     added_stop: str  # ends the last answer where the template has no end-of-turn token
-    answers: dict[int, Answer | str]  # by message number; a string says why it cannot be located
+    answers: dict[
+        int, LocatedAnswer | str
+    ]  # by message number; a string says why it cannot be located
     placement: Placement
 
 
@@ -71,7 +73,7 @@ class _Rendering:
         self.places: dict[int, list[int]] = defaultdict(list)  # in `marks`, by message
         for place, part in enumerate(self.parts):
             self.places[part.message].append(place)
-        self.known = LikeAnswers()
+        self.cache = AnswerCache()
 
     def piece_at(self, offset: int) -> int:
         return bisect_right(self.offsets, offset) - 1
@@ -80,7 +82,7 @@ class _Rendering:
 class AnswerLocator:
     def __init__(self, profile: TemplateProfile) -> None:
         self._renderer, self._strings, self._ends = profile.renderer, profile.controls, profile.ends
-        self._starts = AnswerStarts(profile)
+        self._starts = StartFinder(profile)
         self.separators = separators_of(profile.renderer.keywords)
 
     def answer_map(self, skeleton: Skeleton) -> AnswerMap:
@@ -89,7 +91,7 @@ class AnswerLocator:
         added_stop = self._missing_last_stop(text, conversation.messages[-1])
         text += added_stop
         rendering = _Rendering(skeleton, text, self._strings.split(text), bool(added_stop))
-        answers: dict[int, Answer | str] = {}
+        answers: dict[int, LocatedAnswer | str] = {}
         for number, history in self._answers_with_history(conversation):
             try:
                 answers[number] = self._locate(rendering, number, history)
@@ -124,7 +126,7 @@ class AnswerLocator:
                 seen.pop(feature, None)
                 seen[feature] = None
 
-    def _locate(self, rendering: _Rendering, number: int, history: Hashable) -> Answer:
+    def _locate(self, rendering: _Rendering, number: int, history: Hashable) -> LocatedAnswer:
         text, marks, offsets = rendering.text, rendering.marks, rendering.offsets
         own = rendering.places[number]
         if not own:
@@ -134,14 +136,14 @@ class AnswerLocator:
         gap_start = before.end() if before else 0
         gap, anchor = text[gap_start : first.start()], before[0] if before else ""
         length, rest = self._starts.find(
-            rendering.conversation, number, anchor, gap, history, rendering.known
+            rendering.conversation, number, anchor, gap, history, rendering.cache
         )
         start = gap_start + length
         piece = rendering.piece_at(start)
         if piece % 2:  # at a control token, or inside one that only begins like the prompt's
             piece, start = piece - 1, offsets[piece]
         header = text[offsets[piece] : start]
-        return Answer(
+        return LocatedAnswer(
             first=piece,
             header=None if PLACEHOLDER.search(header) else header,
             lead=text[start : min(first.start(), offsets[piece + 1])],
@@ -195,13 +197,13 @@ class AnswerLocator:
             return _Ending(ending if is_shown else None, self._ends_with_stop(text))
 
         after = rendering.text[last.end() : limit]
-        around = blurred(f"{messages[number]!r}{after}", messages, number)
-        likeness = (history, around, stretch(number))
-        ending = rendering.known.once(likeness, rendered)
+        nearby = without_digits_and_ids(f"{messages[number]!r}{after}", messages, number)
+        key = (history, nearby, position_bucket(number))
+        ending = rendering.cache.get_or_find(key, rendered)
         if is_exact and ending.text and not after.startswith(self._own_words(ending.text)[0]):
-            # They may differ in what is blurred.
+            # They may differ in their digits or call ids.
             is_own = PLACEHOLDER.search(ending.text)
-            ending = rendering.known.once((likeness, number if is_own else after), rendered)
+            ending = rendering.cache.get_or_find((key, number if is_own else after), rendered)
         return ending
 
     def _own_words(self, ending: str) -> tuple[str, list[str]]:

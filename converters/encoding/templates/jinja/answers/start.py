@@ -13,27 +13,31 @@ from typing import NamedTuple
 import msgspec
 
 from converters.core.conversation import Conversation, Message
+from converters.encoding.templates.base import not_renderable
 from converters.encoding.templates.jinja import probes
-from converters.encoding.templates.jinja.answers.repeats import LikeAnswers, blurred, stretch
-from converters.encoding.templates.jinja.control_strings import alternation
+from converters.encoding.templates.jinja.answers.cache import (
+    AnswerCache,
+    position_bucket,
+    without_digits_and_ids,
+)
+from converters.encoding.templates.jinja.control_strings import TAG, alternation
 from converters.encoding.templates.jinja.profile import TemplateProfile
-from converters.encoding.templates.jinja.skeleton import PLACEHOLDER, not_renderable
-from converters.encoding.templates.jinja.tool_results import TAG
+from converters.encoding.templates.jinja.skeleton import PLACEHOLDER
 
 _PROMPT_DIFFERS = "the generation prompt differs from the header before an answer"
 
 
-class Start(NamedTuple):
+class AnswerStart(NamedTuple):
     length: int  # of the untrained text in the gap
     rest_of_prompt: str  # untrained too, if the answer's own words begin with it
 
 
-class AnswerStarts:
+class StartFinder:
     def __init__(self, profile: TemplateProfile) -> None:
         self._profile, self._renderer = profile, profile.renderer
         self._tag = re.compile(f"{alternation(profile.controls.strings)}|{TAG}")
         prompt = self._usual_prompt(Conversation([]))
-        gap = probes.gap_after(self._renderer.render(probes.PLAIN), probes.Q1, probes.A1)
+        gap = probes.gap_after(self._renderer.render(probes.TWO_ROUNDS), probes.Q1, probes.A1)
         length = next(n for n in reversed(range(len(prompt) + 1)) if prompt[:n] in gap)
         self._header = prompt[: self._before_tag(prompt, length)].strip()
 
@@ -44,23 +48,25 @@ class AnswerStarts:
         anchor: str,
         gap: str,
         history: Hashable,
-        known: LikeAnswers,
-    ) -> Start:
+        cache: AnswerCache,
+    ) -> AnswerStart:
         """`gap` leads from the placeholder `anchor` to the answer's first.
 
         `history` is all that the prompt may depend on, so that few prompts have to be rendered.
         """
         kind = ("start", history, _has_blocks(skeleton.messages[number]))
 
-        def measured() -> Start:
-            return known.once((kind, gap), lambda: self._measure(skeleton, number, anchor, gap))
+        def measured() -> AnswerStart:
+            return cache.get_or_find(
+                (kind, gap), lambda: self._measure(skeleton, number, anchor, gap)
+            )
 
-        if (like_gap := blurred(gap, skeleton.messages, number)) == gap:
+        if (general_gap := without_digits_and_ids(gap, skeleton.messages, number)) == gap:
             return measured()
-        start = known.once((kind, like_gap, stretch(number)), measured)
+        start = cache.get_or_find((kind, general_gap, position_bucket(number)), measured)
         return measured() if re.search(r"\d", start.rest_of_prompt) else start
 
-    def _measure(self, skeleton: Conversation, number: int, anchor: str, gap: str) -> Start:
+    def _measure(self, skeleton: Conversation, number: int, anchor: str, gap: str) -> AnswerStart:
         history, has_blocks = skeleton.messages[:number], _has_blocks(skeleton.messages[number])
         # Templates render no prompt for no messages, and after an answer some let it go on.
         if history and history[-1].role != "assistant":
@@ -70,7 +76,7 @@ class AnswerStarts:
             prompt = prompted.rpartition(anchor)[2] if anchor else prompted
             implied = self._profile.implied_prompt
             if not implied and gap.startswith(prompt):
-                return Start(len(prompt), "")
+                return AnswerStart(len(prompt), "")
             if not self._header and not PLACEHOLDER.search(history[-1].content):
                 return self._after_empty_message(Conversation(history, skeleton.tools), gap)
             prompt += implied
@@ -84,18 +90,18 @@ class AnswerStarts:
             raise not_renderable(
                 "the template has no prompt for an answer that follows no question"
             )
-        return Start(previous_turn.end(), "")
+        return AnswerStart(previous_turn.end(), "")
 
-    def _after_empty_message(self, history: Conversation, gap: str) -> Start:
+    def _after_empty_message(self, history: Conversation, gap: str) -> AnswerStart:
         """With no header and no placeholder to go by, look for what would follow its text."""
         filled = msgspec.structs.replace(history.messages[-1], content=probes.Q1)
         asked = Conversation([*history.messages[:-1], filled], history.tools)
         prompt = self._renderer.render(asked, True).rpartition(probes.Q1)[2]
         if not prompt.strip() or prompt not in gap:
             raise not_renderable(_PROMPT_DIFFERS)
-        return Start(gap.rindex(prompt) + len(prompt), "")
+        return AnswerStart(gap.rindex(prompt) + len(prompt), "")
 
-    def _aligned(self, prompt: str, gap: str, headers: int, has_blocks: bool) -> Start:
+    def _aligned(self, prompt: str, gap: str, headers: int, has_blocks: bool) -> AnswerStart:
         """The answer's own header is the last of so many `headers` in the gap."""
         header, skipped = self._header, 0
         has_header = bool(header) and header in gap
@@ -118,18 +124,18 @@ class AnswerStarts:
             if closing and unused.rstrip().endswith(closing[0]):
                 rest = unused[len(unused.rstrip()) :]
                 shared = len(commonprefix([rest, lead[closing.end() :]]))
-                return Start(skipped + length + closing.end() + shared, "")
-        return Start(skipped + length, unused)
+                return AnswerStart(skipped + length + closing.end() + shared, "")
+        return AnswerStart(skipped + length, unused)
 
     def _usual_prompt(self, history: Conversation) -> str:
         """The prompt after one question, with the system texts and tools of `history`."""
         systems = [message for message in history.messages if message.role == "system"]
         asked = Conversation([*systems[:1], Message("user", probes.Q1)], history.tools)
-        plain, prompted = (
+        unprompted, prompted = (
             self._renderer.attempt(asked, flag).rpartition(probes.Q1)[2] for flag in (False, True)
         )
-        if plain != prompted or self._profile.implied_prompt:
-            length = self._before_tag(prompted, len(commonprefix([plain, prompted])))
+        if unprompted != prompted or self._profile.implied_prompt:
+            length = self._before_tag(prompted, len(commonprefix([unprompted, prompted])))
             return prompted[length:] + self._profile.implied_prompt
         stops = alternation(self._profile.ends.stops)
         return "".join(re.split(stops, prompted, maxsplit=1)[1:])  # it always writes one

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from converters.core.notices import Notice, warning
 from converters.encoding.spans import Span, control
-from converters.encoding.templates.jinja.answers.locator import Answer, AnswerMap
+from converters.encoding.templates.jinja.answers.locator import AnswerMap, LocatedAnswer
 from converters.encoding.vocabularies.base import AddedToken
 
 _STOP_SUPPLIED = warning(
@@ -18,7 +18,9 @@ _STOP_SUPPLIED = warning(
 
 @dataclass(frozen=True)
 class TrainedPieces:
-    answers: list[tuple[int, Answer | str]]  # those that are trained, with their message numbers
+    answers: list[
+        tuple[int, LocatedAnswer | str]
+    ]  # those that are trained, with their message numbers
     spans: list[Span]  # one for each piece, but only those of control tokens are final
     is_text_trained: list[bool]
     does_text_continue: list[bool]
@@ -29,7 +31,7 @@ def trained_pieces(
     answer_map: AnswerMap, weights: Sequence[bool], added: Mapping[str, AddedToken]
 ) -> TrainedPieces:
     answers = [(number, answer) for number, answer in answer_map.answers.items() if weights[number]]
-    located = [answer for _, answer in answers if isinstance(answer, Answer)]
+    located = [answer for _, answer in answers if isinstance(answer, LocatedAnswer)]
     trained = _within(located, 2 * len(answer_map.controls) + 1)
     labels = {answer.stop: added[answer.stop_label].id for answer in located if answer.stop_label}
     spans = [Span("")] * len(trained)
@@ -41,7 +43,7 @@ def trained_pieces(
     return TrainedPieces(answers, spans, trained[::2], continues, notes)
 
 
-def _within(answers: Iterable[Answer], pieces: int) -> list[bool]:
+def _within(answers: Iterable[LocatedAnswer], pieces: int) -> list[bool]:
     trained = [False] * pieces
     for answer in answers:
         trained[answer.first : answer.stop + 1] = [True] * (answer.stop + 1 - answer.first)

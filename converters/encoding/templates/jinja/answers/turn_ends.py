@@ -5,10 +5,10 @@ from itertools import takewhile
 from os.path import commonprefix
 
 from converters.core.conversation import Conversation, Role
+from converters.encoding.templates.base import not_renderable
 from converters.encoding.templates.jinja import probes
 from converters.encoding.templates.jinja.control_strings import ControlStrings
 from converters.encoding.templates.jinja.renderer import JinjaRenderer
-from converters.encoding.templates.jinja.skeleton import not_renderable
 
 _FOLLOWERS: tuple[Role, ...] = ("user", "assistant", "system")
 
@@ -31,7 +31,10 @@ def learn_turn_ends(
         return controls.found_in(probes.gap_after(renderer.attempt(conversation), mark, following))
 
     stops = set(configured)
-    between, final = after(probes.PLAIN, probes.A1, probes.Q2), after(probes.PLAIN, probes.A2)
+    between, final = (
+        after(probes.TWO_ROUNDS, probes.A1, probes.Q2),
+        after(probes.TWO_ROUNDS, probes.A2),
+    )
     if not between:
         raise not_renderable("no special token of the tokenizer follows an answer")
     if not stops.intersection(between, final):
@@ -66,7 +69,7 @@ def learn_turn_ends(
             stops.update(answered[len(own) :][:1])
 
     supplied = {}
-    opening = controls.found_in(renderer.attempt(probes.PLAIN).partition(probes.Q1)[0])
+    opening = controls.found_in(renderer.attempt(probes.TWO_ROUNDS).partition(probes.Q1)[0])
     # GLM: an answer ends where the next turn's marker begins.
     if not final or between == opening[-1:]:
         for is_call, gap in ((False, between), (True, answered + between)):
@@ -76,10 +79,10 @@ def learn_turn_ends(
 
 
 def _prompt_controls(renderer: JinjaRenderer, controls: ControlStrings) -> list[str]:
-    plain, prompted = (
+    unprompted, prompted = (
         controls.found_in(renderer.attempt(probes.QUESTION, flag)) for flag in (False, True)
     )
-    return prompted[len(_shared(plain, prompted)) :]
+    return prompted[len(_shared(unprompted, prompted)) :]
 
 
 def _shared(one: list[str], other: list[str]) -> list[str]:

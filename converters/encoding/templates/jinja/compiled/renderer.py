@@ -8,10 +8,10 @@ from typing import Any
 
 from converters.core.conversation import Conversation
 from converters.core.errors import MindshardError
-from converters.encoding.templates.jinja.compiled.shapes import with_slots
+from converters.encoding.templates.jinja.compiled.cache import ShapeTraces, TraceCache
+from converters.encoding.templates.jinja.compiled.slots import with_slots
 from converters.encoding.templates.jinja.compiled.trace import Trace
 from converters.encoding.templates.jinja.compiled.tracer import Tracer, Untraceable
-from converters.encoding.templates.jinja.compiled.traces import Shape, Traces
 from converters.encoding.templates.jinja.compiled.tracing_sandbox import tracing_template
 from converters.encoding.templates.jinja.renderer import JinjaRenderer
 
@@ -21,7 +21,7 @@ _BYTES_OF_AN_ENTRY = 250  # about: a step with its operands, or a slot in a shap
 
 
 class CompiledRenderer:
-    def __init__(self, jinja: JinjaRenderer, traces: Traces) -> None:
+    def __init__(self, jinja: JinjaRenderer, traces: TraceCache) -> None:
         self._jinja, self._traces = jinja, traces
 
     def render(self, conversation: Conversation) -> str:
@@ -30,11 +30,11 @@ class CompiledRenderer:
         return self.render_shape(conversation, shape, slots)
 
     def render_shape(self, conversation: Conversation, shape: Hashable, slots: list[Any]) -> str:
-        """For a caller that knows them: plain messages have their roles and their texts."""
+        """For a caller that knows them: for ordinary text they are the roles and the texts."""
         traces = self._traces
         if (known := traces.shapes.get((self, shape))) is None:
             traces.make_room(_BYTES_OF_AN_ENTRY * (1 + len(slots)))
-            known = traces.shapes[self, shape] = Shape()
+            known = traces.shapes[self, shape] = ShapeTraces()
         for trace in known.traces:
             if (filled := trace.fill(slots)) is not None:
                 if traces.count_filled():

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
-class Step(NamedTuple):
+class TraceStep(NamedTuple):
     """Its operands and its result are places in a list of values."""
 
     function: Callable[..., Any]
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 class Trace:
     slot_kinds: list[type]
     constants: list[Any]  # the values after the slots, with None where a result will go
-    steps: list[Step]
+    steps: list[TraceStep]
     output: tuple[int, ...]
 
     def fill(self, slots: list[Any]) -> str | None:

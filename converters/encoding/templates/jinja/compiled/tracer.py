@@ -13,7 +13,7 @@ from jinja2 import Environment, Undefined
 from jinja2.nodes import EvalContext
 from jinja2.runtime import Context
 
-from converters.encoding.templates.jinja.compiled.trace import Step, Trace
+from converters.encoding.templates.jinja.compiled.trace import Trace, TraceStep
 
 # These hold no stand-in that a step could reach, and never change.
 _CONSTANT = (str, int, float, type(None), range, Undefined, Environment, EvalContext, Context)
@@ -28,7 +28,7 @@ class Tracer:
     def __init__(self, slots: list[Any]) -> None:
         self.values = list(slots)
         self.slots = [Traced(self, type(value), [place]) for place, value in enumerate(slots)]
-        self._steps: list[Step] = []
+        self._steps: list[TraceStep] = []
 
     def finish(self, rendered: "str | Traced") -> Trace:
         output = self.places_of(rendered.pieces if isinstance(rendered, Traced) else [rendered])
@@ -55,7 +55,9 @@ class Tracer:
         except Exception as error:  # a failure also tells something about a text
             raise Untraceable from error
         kind, place = type(result), self._store(result)
-        self._steps.append(Step(function, operands, place, kind, result if kind is bool else None))
+        self._steps.append(
+            TraceStep(function, operands, place, kind, result if kind is bool else None)
+        )
         return result if kind in (bool, type(None), Undefined) else Traced(self, kind, [place])
 
     def place_of(self, value: Any) -> int:

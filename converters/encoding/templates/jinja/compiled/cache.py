@@ -10,16 +10,16 @@ _MOST_BYTES = 8 << 20
 
 
 @dataclass
-class Shape:
+class ShapeTraces:
     traces: list[Trace] = field(default_factory=list)
     misses: int = 0
 
 
-class Traces:
+class TraceCache:
     """Those of one template under all of its arguments, within one limit on memory."""
 
     def __init__(self) -> None:
-        self.shapes: dict[Hashable, Shape] = {}
+        self.shapes: dict[Hashable, ShapeTraces] = {}
         self.filled = 0  # renderings that came from a trace
         self._bytes = self._next_check = 0
 

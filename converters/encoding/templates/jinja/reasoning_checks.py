@@ -1,4 +1,4 @@
-"""Reasoning that a template renders whole, but in a way that the model never meets at inference."""
+"""Warns of reasoning that a template renders whole, but not as the model meets it at inference."""
 
 from dataclasses import dataclass
 
@@ -23,12 +23,12 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 
 @dataclass(frozen=True)
-class ReasoningHabits:
+class ReasoningChecks:
     wants_a_field: bool  # it takes a think block in an answer's text for part of the reply
     is_off_but_shown: bool  # its prompt closes the think block, yet it renders reasoning
 
     @classmethod
-    def of(cls, renderer: JinjaRenderer) -> "ReasoningHabits":
+    def of(cls, renderer: JinjaRenderer) -> "ReasoningChecks":
         thought, question = probes.A2, probes.QUESTION.messages
         in_field, in_text = (
             renderer.attempt(Conversation([*question, answer])).partition(probes.Q1)[2]

@@ -69,7 +69,7 @@ def test_a_lost_call_result_question_or_answer_drops_the_record(rendered, turn, 
 
 
 @pytest.mark.parametrize(
-    ("turn", "whole", "lossy", "notes"),
+    ("turn", "whole", "partly_shown", "notes"),
     [
         (
             "{{ m.content if m.role != 'system' or loop.first }}",
@@ -109,22 +109,24 @@ def test_a_lost_call_result_question_or_answer_drops_the_record(rendered, turn, 
         ),
     ],
 )
-def test_other_losses_are_counted_for_the_record_that_has_them(rendered, turn, whole, lossy, notes):
-    result = rendered(chatml(turn), [{"messages": m} for m in (whole, lossy, whole)])
+def test_other_omissions_are_counted_for_the_record_that_has_them(
+    rendered, turn, whole, partly_shown, notes
+):
+    result = rendered(chatml(turn), [{"messages": m} for m in (whole, partly_shown, whole)])
     assert (result.notes, result.details) == (notes, [])
 
 
 @pytest.mark.parametrize(
-    ("shown", "lossy"),
+    ("shown", "partly_shown"),
     [
         ("{{ tools[0] | tojson }}", [tool("f"), tool("g")]),
         ("{{ tools[0].function.name }} {{ tools[0].function.description }}", [tool("f", x={})]),
         ("{{ tools | tojson | replace('South', '') }}", [tool("f", port=PORT)]),
     ],
 )
-def test_a_part_of_a_tool_definition_is_a_loss(rendered, shown, lossy):
+def test_a_part_of_a_tool_definition_is_an_omission(rendered, shown, partly_shown):
     template = chatml(TEXT, "{% if tools %}" + shown + "{% endif %}")
-    records = [chat("q", "a") | {"tools": tools} for tools in ([tool("f")], lossy)]
+    records = [chat("q", "a") | {"tools": tools} for tools in ([tool("f")], partly_shown)]
     assert rendered(template, records).notes == {"tools_left_out": 1}
 
 
