@@ -15,7 +15,8 @@ from converters.core.family import (
 )
 from converters.encoding.vocabularies.model_files import ModelFiles, read_template
 from converters.encoding.vocabularies.sentencepiece import count_pieces
-from converters.encoding.vocabularies.tokenizer import TokenizerSpec, describe_tokenizer
+from converters.encoding.vocabularies.spec import TokenizerSpec
+from converters.encoding.vocabularies.tokenizer import describe_tokenizer
 
 
 @dataclass(frozen=True)

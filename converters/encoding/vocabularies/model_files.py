@@ -12,8 +12,14 @@ import jiter
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.core.files.shipped import data_folder
+from converters.encoding.vocabularies.formats import FORMATS, TOKENIZER_JSON
 
-_NATIVE_VOCABULARIES = ("tokenizer.model", "spiece.model", "*.tiktoken")
+_NATIVE_VOCABULARIES = tuple(
+    pattern
+    for name, format in FORMATS.items()
+    if name != TOKENIZER_JSON
+    for pattern in format.file_names
+)
 _NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
 _CONFIGURATION = (
     "tokenizer_config.json",
@@ -27,8 +33,9 @@ _CONFIGURATION = (
     "preprocessor_config.json",
     "processor_config.json",
 )
-_VOCABULARIES = ("tokenizer.json", *_NATIVE_VOCABULARIES, "vocab.json")
+_VOCABULARIES = (*FORMATS[TOKENIZER_JSON].file_names, *_NATIVE_VOCABULARIES, "vocab.json")
 _PATTERNS = (*_VOCABULARIES, "merges.txt", *_CONFIGURATION)
+_SUFFIXES = tuple(Path(pattern).suffix for pattern in _VOCABULARIES if "." in pattern)
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -141,9 +148,7 @@ def _files_in(folder: Path, patterns: tuple[str, ...]) -> dict[str, Path]:
 
 
 def _download(name: str, base: Path) -> Path:
-    looks_local = name.endswith((".model", ".json", ".tiktoken")) or (
-        "/" in name and (base / name).parent.is_dir()
-    )
+    looks_local = name.endswith(_SUFFIXES) or ("/" in name and (base / name).parent.is_dir())
     if looks_local or not _HUB_NAME.fullmatch(name):
         raise MindshardError(
             f"{name}: no such tokenizer. Name a model folder, a tokenizer.model, a tokenizer.json, "

@@ -1,57 +1,25 @@
 """A model's vocabulary together with its special ids."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 from converters.core.errors import MindshardError
 from converters.core.extras import may_be_old, needs_extra
-from converters.core.family import (
-    AppendedTokens,
-    Family,
-    Ranks,
-    appended_tokens_of,
-    shipped_families,
+from converters.core.family import Family, Ranks, appended_tokens_of, shipped_families
+from converters.encoding.vocabularies.formats import (
+    TIKTOKEN,
+    TOKENIZER_JSON,
+    format_of,
+    load_vocabulary,
 )
-from converters.encoding.vocabularies.base import Vocabulary
 from converters.encoding.vocabularies.model_files import ModelFiles
-from converters.encoding.vocabularies.sentencepiece import SentencePieceVocabulary
-from converters.encoding.vocabularies.tiktoken import TiktokenVocabulary
-from converters.encoding.vocabularies.tokenizer_json import (
-    Pipeline,
-    PipelineVocabulary,
-    RefusedPipeline,
-    needs_tokenizers,
-)
+from converters.encoding.vocabularies.spec import TokenizerSpec
+from converters.encoding.vocabularies.tokenizer_json import Pipeline, needs_tokenizers
 from converters.vision.processor import ImageProcessor
 
-Kind = Literal["sentencepiece", "pipeline", "ranks"]
-
-_RANK_LINE = re.compile(rb"[A-Za-z0-9+/=]+ \d+\r?\n")
 _TOKEN_KINDS = ("bos", "eos", "pad", "unk")
 # For these, transformers encodes with tokenizer.json as it stands.
 _FAITHFUL_CLASSES = (None, "PreTrainedTokenizer", "TokenizersBackend", "Qwen2Tokenizer")
-
-
-@dataclass(frozen=True)
-class TokenizerSpec:
-    """All that a worker needs to build the tokenizer, without touching the model's files."""
-
-    name: str
-    kind: Kind
-    data: bytes = field(repr=False)
-    ranks: Ranks | None = None
-    added_tokens: dict[int, dict[str, Any]] = field(default_factory=dict)
-    token_texts: dict[str, str | None] = field(default_factory=dict)  # those configured
-    configured_ids: dict[str, list[int]] = field(default_factory=dict)
-    adds_bos: bool | None = None
-    adds_eos: bool | None = None
-    processor_folder: str | None = None
-    processor_settings: tuple[Any, ...] = ()  # only so that a change to them is noticed
-    named_tokens: dict[str, str] = field(default_factory=dict)  # `sep_token` and so on
-    appended: tuple[AppendedTokens, ...] = ()  # used if one follows as many pieces as the file has
 
 
 def describe_tokenizer(
@@ -69,24 +37,13 @@ def describe_tokenizer(
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     if data.startswith(b"version https://git-lfs"):
         raise MindshardError(f"{path}: is a Git LFS pointer. Run `git lfs pull` in its folder.")
-    kind: Kind = "sentencepiece"
-    ranks = None
-    if _RANK_LINE.match(data):
-        kind, ranks = "ranks", _known_ranks(path, data, own_ranks)
-    elif path.name == "vocab.json":
-        kind, data = "pipeline", _built_by_transformers(model, path)
-    elif data.startswith(b"{"):
-        kind = "pipeline"
-        if as_transformers and _transformers_rebuilds(model, _pipeline(path, data)):
-            built = _built_by_transformers(model, path)
-            # Without config.json, transformers may take DeepSeek's byte-level BPE for Llama 2's.
-            if _pipeline(path, built).is_byte_level == _pipeline(path, data).is_byte_level:
-                data = built
-    elif as_transformers and not model.chosen and _transformers_rebuilds(model, None):
-        kind, data = "pipeline", _built_by_transformers(model, path)
+    format = format_of(data)
+    ranks = _known_ranks(path, data, own_ranks) if format == TIKTOKEN else None
+    if not ranks and (rebuilt := _rebuilt(model, path, data, as_transformers)):
+        format, data = TOKENIZER_JSON, rebuilt
     return TokenizerSpec(
         model.name,
-        kind,
+        format,
         data,
         ranks,
         model.added_tokens(),
@@ -99,6 +56,23 @@ def describe_tokenizer(
         model.named_tokens(),
         appended_tokens_of(shipped_families().values() if families is None else families),
     )
+
+
+def _rebuilt(model: ModelFiles, path: Path, data: bytes, as_transformers: bool) -> bytes | None:
+    """The tokenizer.json that transformers makes of the file, where that must be used instead."""
+    if path.name == "vocab.json":  # it is only a part of a tokenizer
+        return _built_by_transformers(model, path)
+    if not as_transformers:
+        return None
+    if format_of(data) != TOKENIZER_JSON:
+        is_rebuilt = not model.chosen and _transformers_rebuilds(model, None)
+        return _built_by_transformers(model, path) if is_rebuilt else None
+    pipeline = _pipeline(path, data)
+    if not _transformers_rebuilds(model, pipeline):
+        return None
+    built = _built_by_transformers(model, path)
+    # Without config.json, transformers may take DeepSeek's byte-level BPE for Llama 2's.
+    return built if _pipeline(path, built).is_byte_level == pipeline.is_byte_level else None
 
 
 def _pipeline(path: Path, data: bytes) -> Pipeline:
@@ -156,7 +130,7 @@ class Tokenizer:
         fast: bool = False,
     ) -> None:
         self.spec = spec
-        self.vocabulary = _load_vocabulary(spec, fast)
+        self.vocabulary = load_vocabulary(spec, fast)
         self.overrides = overrides or {}
         self.bos, self.eos, self.pad, self.unk = map(self._special_id, _TOKEN_KINDS)
         adds_bos = self.vocabulary.adds_bos if spec.adds_bos is None else spec.adds_bos
@@ -199,26 +173,3 @@ class Tokenizer:
         named = {token for token in (self.bos, self.eos, self.pad) if token is not None}
         # An ordinary token that was merely chosen for padding is still text.
         return special | set(filter(self.vocabulary.is_added, named))
-
-
-def _load_vocabulary(spec: TokenizerSpec, fast: bool) -> Vocabulary:
-    try:
-        if spec.ranks:
-            return TiktokenVocabulary(spec.data, spec.ranks, spec.added_tokens)
-        if spec.kind == "pipeline":
-            return PipelineVocabulary(spec.data, fast)
-        if not spec.data:
-            raise ValueError("the file is empty")
-        return SentencePieceVocabulary(spec.data, spec.added_tokens, spec.appended)
-    except MindshardError:
-        raise
-    except RefusedPipeline as error:
-        raise MindshardError(
-            f"{spec.name}: tokenizers does not take this tokenizer.json ({str(error)[:120]}). "
-            + may_be_old("tokenizers")
-        ) from error
-    except Exception as error:  # each library raises its own
-        raise MindshardError(
-            f"{spec.name}: is not a whole SentencePiece model, tokenizer.json or tiktoken rank "
-            f"file ({str(error).strip()[:120]}). Check the path, or download it again."
-        ) from error

@@ -19,7 +19,8 @@ from converters.encoding.mock_encoder import MockEncoder
 from converters.encoding.settings import EncodeSettings
 from converters.encoding.templates.choice import TemplateSpec
 from converters.encoding.text_encoder import TextEncoder
-from converters.encoding.vocabularies.tokenizer import Tokenizer, TokenizerSpec
+from converters.encoding.vocabularies.spec import TokenizerSpec
+from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.token_limits import TokenLimits
 from converters.sources.forms.turns import TurnReader
 
