@@ -14,7 +14,12 @@ from tests.support import write_jsonl
 
 # Tests run side by side, and their models are tiny: more threads would only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-gc.set_threshold(100_000)  # at the default, collecting is a third of the time to import a framework
+gc.set_threshold(100_000)  # most of what the tests allocate is modules, and never garbage
+
+
+def pytest_collection_modifyitems(items):
+    """Long files start first, so that neither worker is left to finish one alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 def pytest_collection_finish():

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 from sentencepiece import SentencePieceProcessor
 
@@ -42,15 +43,18 @@ def python(*arguments, cwd=ROOT, env=None, **options):
 
 
 def mindshard(*arguments, **options):
-    """Run the real command in a process of its own. A traceback is always a failure."""
+    """Run the command in a process of its own, where that matters. A traceback is a failure."""
     result = python("-m", "converters", *arguments, **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
 
 
-def invoke(*arguments, env=None):
-    """Run the command in this process, which has already imported the frameworks."""
-    return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+def invoke(*arguments, command=main, env=None, cwd="."):
+    """Run the command in this process, which saves half a second, or more with a framework."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(cwd)
+        words = list(map(str, arguments))
+        return CliRunner().invoke(command, words, env=env, catch_exceptions=False)
 
 
 @functools.cache

@@ -6,10 +6,10 @@ import shutil
 import pytest
 import yaml
 
-from converters import convert
+from converters import belle, convert
 from converters.checks.doctor.diagnosis import diagnose
 from converters.core.errors import MindshardError
-from tests.support import DEMO_MODEL, SAMPLE, mindshard, python
+from tests.support import DEMO_MODEL, SAMPLE, invoke
 
 TARGETS = ["aligned", "aligned-qwen", "shifted", "shifted-mask", "packed"]
 GRAPH, PYNATIVE, LEGACY = "mindformers.yaml", "mindformers-pynative.yaml", "mindformers-legacy.yaml"
@@ -93,7 +93,7 @@ def test_no_alarm_on_our_rarer_outputs(converted, settings):
 def test_no_alarm_on_flat_sets_that_share_a_folder(tmp_path, name, parts):
     convert(SAMPLE, output=tmp_path / "other.mindrecord", tokenizer="demo", flat=True)
     arguments = ["--input_glob", SAMPLE, "--model_file", DEMO_MODEL, "--file_partition", parts]
-    python("-m", "converters.belle", *arguments, "--output_file", tmp_path / name, check=True)
+    assert invoke(*arguments, "--output_file", tmp_path / name, command=belle.main).exit_code == 0
     assert diagnose(tmp_path / name, tmp_path / f"{name}.mindformers.yaml").findings == []
 
 
@@ -277,20 +277,20 @@ def test_bad_configuration(tmp_path, text, message):
 
 def test_command(converted, tmp_path):
     folder = converted(SAMPLE).folder
-    clean = mindshard("doctor", folder, "--config", folder / GRAPH)
-    assert (clean.returncode, clean.stdout) == (0, "")
+    clean = invoke("doctor", folder, "--config", folder / GRAPH)
+    assert (clean.exit_code, clean.stdout) == (0, "")
     assert "No faults" in clean.stderr
 
     moved = shutil.move(folder, tmp_path / "moved")
-    text = mindshard("doctor", moved, "--config", moved / GRAPH)
-    assert text.returncode == 1
+    text = invoke("doctor", moved, "--config", moved / GRAPH)
+    assert text.exit_code == 1
     assert f'Fix: Set dataset_files: ["{moved}/train/part-00000.mindrecord"]' in text.stdout
-    result = mindshard("doctor", moved, "--config", moved / GRAPH, "--json")
+    result = invoke("doctor", moved, "--config", moved / GRAPH, "--json")
     [finding] = json.loads(result.stdout)["findings"]
-    assert (result.returncode, finding["code"], finding["severity"]) == (
+    assert (result.exit_code, finding["code"], finding["severity"]) == (
         1,
         "files-not-found",
         "fault",
     )
 
-    assert mindshard("doctor", folder, "--config", moved / GRAPH).returncode == 2
+    assert invoke("doctor", folder, "--config", moved / GRAPH).exit_code == 2

@@ -10,7 +10,7 @@ import pytest
 
 from converters import MindshardError
 from tests.encoding.jinja_support import call, said
-from tests.support import chat, mindshard, tree, write_jsonl
+from tests.support import chat, invoke, tree, write_jsonl
 
 ENGLISH = "A ferry leaves the north pier at nine and sails twelve miles an hour. When does it land?"
 CHINESE = "一艘渡船九点从北码头出发，每小时航行十二海里，请问它什么时候到达对岸？"
@@ -137,7 +137,7 @@ def test_the_flag_repeats_and_the_manifest_replays(tmp_path):
     for name, text in (("en", ENGLISH), ("zh", CHINESE)):
         write_jsonl(tmp_path / f"{name}.jsonl", [{"q": text}])
     flags = "--tokenizer", "demo", "--decontaminate", "en.jsonl", "--decontaminate", "zh.jsonl"
-    result = mindshard("convert", "in.jsonl", *flags, "--output", "one", cwd=tmp_path)
+    result = invoke("convert", "in.jsonl", *flags, "--output", "one", cwd=tmp_path)
     assert "3 read, 1 kept" in result.stderr and "Compared with the 2 test items" in result.stderr
-    mindshard("convert", "--recipe", "one/manifest.json", "--output", "two", cwd=tmp_path)
+    invoke("convert", "--recipe", "one/manifest.json", "--output", "two", cwd=tmp_path)
     assert tree(tmp_path / "one") == tree(tmp_path / "two")

@@ -12,7 +12,7 @@ from converters.cleaning.near_duplicates import similarity
 from converters.cleaning.signatures import signatures_of
 from converters.core.conversation import Conversation, Document, Message
 from tests.encoding.jinja_support import tool
-from tests.support import chat, mindshard, tree, write_jsonl
+from tests.support import chat, invoke, mindshard, tree, write_jsonl
 
 
 def chinese(rng, length):
@@ -113,7 +113,7 @@ def test_the_bytes_do_not_depend_on_the_workers_and_the_report_shows_pairs(tmp_p
             in mindshard("convert", data, *options, "--output", tmp_path / f"{workers}").stderr
         )
     assert tree(tmp_path / "1") == tree(tmp_path / "2")
-    mindshard("report", tmp_path / "1", "--output", tmp_path / "report.html")
+    invoke("report", tmp_path / "1", "--output", tmp_path / "report.html")
     section = (
         (tmp_path / "report.html")
         .read_text("utf-8")

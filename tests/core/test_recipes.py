@@ -10,7 +10,7 @@ import yaml
 from sentencepiece import SentencePieceProcessor
 
 from converters import MindshardError, convert
-from tests.support import DEMO, ROOT, SAMPLE, mindshard, tree
+from tests.support import DEMO, ROOT, SAMPLE, invoke, tree
 from tools.write_schemas import schemas
 
 RECIPES = ROOT / "examples/recipes"
@@ -34,14 +34,14 @@ def test_the_published_schemas_follow_the_types():
 def test_flags_override_a_recipe_and_its_manifest_says_all(tmp_path):
     flags = ["--seq-length", 40, "--validation", 3, "--filter", "chars(id) < 2", "--shuffle"]
     recipe = ["--recipe", RECIPES / "qa-llama.yaml"]
-    result = mindshard(
+    result = invoke(
         "convert", "examples/chat_zh.jsonl", *recipe, *flags, "--output", tmp_path / "a", "--json"
     )
     manifest = json.loads(result.stdout)
     assert [split["rows"] for split in manifest["splits"].values()] == [6, 3]
     assert (manifest["recipe"]["truncate"], manifest["recipe"]["seq_length"]) == ("left", 40)
     (tmp_path / "r.yaml").write_text(yaml.safe_dump(manifest["recipe"]))
-    mindshard("convert", "--recipe", tmp_path / "r.yaml", "--output", tmp_path / "b")
+    invoke("convert", "--recipe", tmp_path / "r.yaml", "--output", tmp_path / "b")
     assert tree(tmp_path / "b") == tree(tmp_path / "a")
 
 

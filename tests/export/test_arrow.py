@@ -4,12 +4,12 @@ import pytest
 
 from converters import MindshardError
 from converters.export.arrow import export
-from tests.support import SAMPLE, mindshard
+from tests.support import SAMPLE, invoke
 
 
 def test_a_datasets_folder_and_parquet_hold_the_same_rows(converted, tmp_path):
     result = converted(SAMPLE, target="shifted", seq_length=64, validation=4)
-    assert mindshard("export", result.folder, "--output", tmp_path / "d").returncode == 0
+    assert invoke("export", result.folder, "--output", tmp_path / "d").exit_code == 0
     saved = datasets.load_from_disk(tmp_path / "d")
     assert (saved["train"].to_list(), len(saved["validation"])) == (result.rows, 4)
     roundabout = f"{result.folder}/../{result.folder.name}"

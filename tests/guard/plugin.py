@@ -53,5 +53,5 @@ def frameworks_refused(path):
             yield
         finally:
             if names := ", ".join(sorted(set(refusals.read().split()))):
-                home = Path("tests/integration", path.relative_to(TESTS))
+                home = Path("tests/integration", os.path.relpath(path, TESTS))
                 pytest.fail(f"This test starts {names}, so it belongs in {home}.", pytrace=False)

@@ -16,6 +16,8 @@ from tests.support import DEMO_MODEL, ROOT, SAMPLE
 from tests.test_docs import PAGES, TASKS, TRANSLATIONS, blocks_of, names
 from tests.trainers.conftest import JOB
 
+pytestmark = pytest.mark.long
+
 # The files that the task pages name.
 REAL_FILES = {
     "belle.json": "corpora/belle/belle_chat_ramdon_first1k.json",
@@ -25,18 +27,18 @@ REAL_FILES = {
     "finetune_qwen3.yaml": "mindformers-configs/**/finetune_qwen3.yaml",
     "data": "corpora/llama_factory",
 }
-# Installing is test_install.py's part, and this is `make test` itself.
+# Installing is test_install.py's part, and `make quick` and `make test` are this very run.
 PRELUDE = f"""
 mindshard() {{ python -m converters "$@"; }}
 pip() {{ :; }}
-make() {{ [ "$1" = test ] || command make -f "{ROOT}/Makefile" VENV=venv -o venv/.demo "$@"; }}
+make() {{ command make -f "{ROOT}/Makefile" VENV=venv -o venv/.demo -o quick -o test "$@"; }}
 """
 
 
 def run_blocks(page, folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "COLUMNS": "100"}
+    env = os.environ | {"PATH": path, "COLUMNS": "100"}
     for language, code, shown in blocks_of(page):
         run = ["bash", "-ec", PRELUDE + code] if language == "sh" else [sys.executable, "-c", code]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -19,6 +19,8 @@ from tests import test_dpo as quick
 from tests.support import DEMO, ROOT, invoke, python, write_foreign
 from tests.test_dpo import PAIRS, codes
 
+pytestmark = pytest.mark.long
+
 folder = quick.folder  # a fixture
 
 

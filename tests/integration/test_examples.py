@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import DEMO, ROOT, SAMPLE, python
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     ("script", "target"), [("train_pytorch.py", "packed"), ("train_mindspore.py", "aligned")]

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import ROOT, SAMPLE, python
 
+pytestmark = pytest.mark.long
+
 
 def run(*command, cwd, check=True):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -12,6 +12,8 @@ from converters import MindshardError
 from converters.lightning import ShardDataModule
 from tests.support import DEMO, SAMPLE, python
 
+pytestmark = pytest.mark.long
+
 QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 
 

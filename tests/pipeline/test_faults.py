@@ -19,6 +19,8 @@ from tests.support import DEMO_MODEL, SAMPLE, chat, mindshard, python, tree, wri
 from tools import kill_test
 from tools.kill_test import Case, Trial, ended, run, started, visible_files
 
+pytestmark = pytest.mark.long
+
 FOURTH_CHUNK = r"--after=rename .*-3\.chunk"
 
 

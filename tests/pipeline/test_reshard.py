@@ -7,7 +7,7 @@ from converters import convert
 from converters.core.errors import MindshardError
 from converters.pipeline.reshard import reshard
 from tests.mindrecord.sets import flip
-from tests.support import SAMPLE, mindshard, tree
+from tests.support import SAMPLE, invoke, tree
 from tools.kill_test import run
 
 FIRST = "train/part-00000.mindrecord"
@@ -27,9 +27,9 @@ def test_it_gives_the_bytes_of_a_conversion_with_that_shard_count(tmp_path, targ
 
 def test_from_a_folder_to_a_flat_set_and_back(tmp_path):
     folder, flat = ours(tmp_path / "out", 2), tmp_path / "flat/x.mindrecord"
-    assert mindshard("reshard", folder, "--output-file", flat, "--shards", 3).returncode == 0
+    assert invoke("reshard", folder, "--output-file", flat, "--shards", 3).exit_code == 0
     assert tree(flat.parent) == tree(ours(tmp_path / "direct/x.mindrecord", 3, flat=True).parent)
-    back = mindshard("reshard", flat, "--output", tmp_path / "back", "--shards", 2, "--json")
+    back = invoke("reshard", flat, "--output", tmp_path / "back", "--shards", 2, "--json")
     assert json.loads(back.stdout)["splits"]["train"]["rows"] == 24
     assert tree(tmp_path / "back") == tree(folder)
 
@@ -61,7 +61,7 @@ def test_a_flat_set_survives_a_kill_while_it_replaces_itself(tmp_path):
 
 
 def test_bad_usage(tmp_path):
-    assert mindshard("reshard", tmp_path).returncode == 2
-    missing = mindshard("reshard", tmp_path / "nothing", "--output", tmp_path / "new")
-    assert missing.returncode == 2 and "no such file" in missing.stderr
+    assert invoke("reshard", tmp_path).exit_code == 2
+    missing = invoke("reshard", tmp_path / "nothing", "--output", tmp_path / "new")
+    assert missing.exit_code == 2 and "no such file" in missing.stderr
     assert list(tmp_path.iterdir()) == []

@@ -7,7 +7,7 @@ import pytest
 
 from converters import MindshardError, convert
 from converters.readers import open_shards
-from tests.support import SAMPLE, mindshard
+from tests.support import SAMPLE, invoke
 
 
 def edit(folder, change):
@@ -35,14 +35,14 @@ def result(converted):
 
 def test_writing_a_manifest_again_keeps_what_is_unknown(result, tmp_path):
     edit(result.folder, add_unknowns)
-    mindshard("reshard", result.folder, "--output", tmp_path / "new", "--shards", 2)
+    invoke("reshard", result.folder, "--output", tmp_path / "new", "--shards", 2)
     old, new = (
         json.loads((folder / "manifest.json").read_bytes())
         for folder in (result.folder, tmp_path / "new")
     )
     assert new["recipe"] == old["recipe"] | {"shards": 2}
     assert (new["signature"], new["counts"]) == ("abc", old["counts"])
-    assert mindshard("verify", tmp_path / "new").returncode == 0
+    assert invoke("verify", tmp_path / "new").exit_code == 0
 
 
 def test_an_unknown_recipe_is_not_replayed_in_part(result, tmp_path):
@@ -54,8 +54,8 @@ def test_an_unknown_recipe_is_not_replayed_in_part(result, tmp_path):
 def test_an_unknown_target_of_a_known_layout_opens_but_gets_no_new_yaml(result, tmp_path):
     edit(result.folder, lambda manifest: manifest["recipe"].update(target="novel"))
     assert len(open_shards(result.folder)) == 24
-    refused = mindshard("reshard", result.folder, "--output", tmp_path / "new")
-    assert refused.returncode == 2 and "Upgrade mindshard" in refused.stderr
+    refused = invoke("reshard", result.folder, "--output", tmp_path / "new")
+    assert refused.exit_code == 2 and "Upgrade mindshard" in refused.stderr
 
 
 @pytest.mark.parametrize(

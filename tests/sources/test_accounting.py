@@ -11,7 +11,7 @@ from converters.preview.dry_run import dry_run
 from converters.sources.forms.reader import RecordReader
 from converters.sources.forms.table import KNOWN_FIELDS
 from converters.sources.rewriting import Rewriter
-from tests.support import CASES, SAMPLE, chat, mindshard, write_jsonl
+from tests.support import CASES, SAMPLE, chat, invoke, write_jsonl
 
 ALPACA = {"instruction": "q", "output": "a"}
 
@@ -125,11 +125,11 @@ def test_many_different_fields_give_few_lines(converted):
 def test_strict_publishes_nothing_and_keeps_the_old_set(tmp_path):
     flags = ["--tokenizer", "demo", "--output", tmp_path / "out", "--overwrite", "--strict"]
     clean = write_jsonl(tmp_path / "a.jsonl", [ALPACA | {"id": 1, "category": "c"}])
-    result = mindshard("convert", clean, *flags)
-    assert result.returncode == 0 and "Forms: 1 alpaca" in result.stderr
+    result = invoke("convert", clean, *flags)
+    assert result.exit_code == 0 and "Forms: 1 alpaca" in result.stderr
     before = (tmp_path / "out/manifest.json").read_bytes()
-    result = mindshard("convert", CASES / "dpo.jsonl", *flags)
-    assert result.returncode == 2 and "--target paired" in result.stderr
+    result = invoke("convert", CASES / "dpo.jsonl", *flags)
+    assert result.exit_code == 2 and "--target paired" in result.stderr
     assert (tmp_path / "out/manifest.json").read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.jsonl", "out"]
 
@@ -141,7 +141,7 @@ def test_warnings_reach_the_log_the_dry_run_and_the_report(converted, tmp_path, 
     assert caplog.messages == [f"Warning: {warning}"]
     foretold = dry_run(records, tokenizer="demo", strict=True)
     assert foretold.warnings == [warning] and "--strict" in foretold.error
-    mindshard("report", result.folder, "--output", tmp_path / "r.html")
+    invoke("report", result.folder, "--output", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     assert "&lt;b&gt;&#39; of 1 record" in page and "Forms: 1 alpaca" in page
 

@@ -8,7 +8,7 @@ import pytest
 from converters import MindshardError, convert
 from converters.readers import open_shards
 from tests.encoding.jinja_support import call, chatml, said
-from tests.support import chat, mindshard, tree, write_jsonl
+from tests.support import chat, invoke, tree, write_jsonl
 from tools.sweep.vocabulary import write_model
 
 ALPACA = {"instruction": "do", "input": "this", "output": "done"}
@@ -186,9 +186,9 @@ def test_num_samples_draws_and_repeats_in_the_order_named(converted, project):
 def test_the_manifest_holds_the_recipe_and_replays_without_the_file(project, tmp_path):
     settings = project(a=({}, [ALPACA]), b=({"formatting": "sharegpt"}, [chat("q", "a")]))
     flags = "--dataset-info", "data", "--dataset", "b, ", "--dataset", "a", "--tokenizer", "demo"
-    assert mindshard("convert", *flags, "--output", "one", cwd=tmp_path).returncode == 0
+    assert invoke("convert", *flags, "--output", "one", cwd=tmp_path).exit_code == 0
     settings["dataset_info"].unlink()
-    mindshard("convert", "--recipe", "one/manifest.json", "--output", "two", cwd=tmp_path)
+    invoke("convert", "--recipe", "one/manifest.json", "--output", "two", cwd=tmp_path)
     assert tree(tmp_path / "one") == tree(tmp_path / "two")
     recipe = json.loads((tmp_path / "one/manifest.json").read_bytes())["recipe"]
     assert [source["path"] for source in recipe["sources"]] == ["data/b.jsonl", "data/a.jsonl"]

@@ -12,6 +12,8 @@ from converters import MindshardError, convert
 from tests.sources.containers.test_containers import SAME
 from tests.support import ROOT, SAMPLE, chat, mindshard, write_jsonl
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     "name", ["array.jsonl", "crlf.jsonl", "excel.csv", "a.parquet", "a.jsonl.gz", "squad"]

@@ -6,11 +6,11 @@ import shutil
 import pytest
 import yaml
 
-from converters import MindshardError, convert
+from converters import MindshardError, belle, convert
 from converters.checks.doctor.diagnosis import diagnose
 from converters.checks.doctor.fixing import fix
 from converters.pipeline.reshard import reshard
-from tests.support import DEMO_MODEL, SAMPLE, chat, mindshard, python
+from tests.support import DEMO_MODEL, SAMPLE, chat, invoke
 
 LEGACY = ("use_legacy: False", "use_legacy: True", "PackingHandler", "AlpacaInstructDataHandler")
 PYNATIVE = """\
@@ -29,10 +29,10 @@ def finished(result):
 def test_one_command_gives_a_finished_yaml(job, tmp_path):
     path, out = job(), tmp_path / "out"
     before = path.read_text()
-    result = mindshard(
+    result = invoke(
         "convert", SAMPLE, "--tokenizer", "demo", "--train-config", path, "--output", out
     )
-    assert result.returncode == 0 and path.read_text() == before
+    assert result.exit_code == 0 and path.read_text() == before
     assert "model.model_config.pad_token_id: 0 (was not set)" in result.stderr
     recipe = json.loads((out / "manifest.json").read_bytes())["recipe"]
     assert (recipe["target"], recipe["seq_length"], recipe["seed"]) == ("packed", 2048, 42)
@@ -53,7 +53,7 @@ def test_one_command_gives_a_finished_yaml(job, tmp_path):
         "# one for each column\n",
     ):
         assert kept in text
-    assert mindshard("verify", out).returncode == diagnose(out, out / "train.yaml").faults == 0
+    assert invoke("verify", out).exit_code == diagnose(out, out / "train.yaml").faults == 0
 
 
 def test_flags_override_the_yaml_and_aliases_of_the_length_follow(job, converted):
@@ -120,7 +120,7 @@ def test_a_base_config_is_written_out(job, converted, tmp_path):
 def test_belle_takes_its_length_from_the_yaml(job, tmp_path):
     output, path = tmp_path / "b.mindrecord", job(*LEGACY, "seq_length: 2048", "seq_length: 80")
     flags = ["--input_glob", SAMPLE, "--model_file", DEMO_MODEL, "--output_file", output]
-    python("-m", "converters.belle", *flags, "--train_config", path, check=True)
+    assert invoke(*flags, "--train_config", path, command=belle.main).exit_code == 0
     own = tmp_path / "b.mindrecord.train.yaml"
     assert yaml.safe_load(own.read_text())["model"]["model_config"]["seq_length"] == 80
     assert diagnose(output, own).findings == []
@@ -142,9 +142,9 @@ def test_only_our_own_train_yaml_goes_with_an_old_set(job, tmp_path):
 
 def test_doctor_fix(job, converted, tmp_path):
     folder, path, new = converted(SAMPLE, target="shifted").folder, job(), tmp_path / "new.yaml"
-    assert mindshard("doctor", folder, "--config", path).returncode == 1
-    result = mindshard("doctor", folder, "--config", path, "--fix", new)
-    assert result.returncode == 0 and "seq_length: 256" in result.stderr
+    assert invoke("doctor", folder, "--config", path).exit_code == 1
+    result = invoke("doctor", folder, "--config", path, "--fix", new)
+    assert result.exit_code == 0 and "seq_length: 256" in result.stderr
     assert yaml.safe_load(new.read_text())["seed"] == 42
     with pytest.raises(MindshardError, match="never edited"):
         fix(folder, new, path)
@@ -183,7 +183,7 @@ def test_without_a_yaml_the_models_config_judges_the_target(
 def test_the_summary_foretells_what_would_save_padding(tmp_path, converted, flags, options):
     data = tmp_path / "a.jsonl"
     data.write_text((json.dumps(chat("你好", "再见")) + "\n") * 2000)
-    summary = mindshard("convert", data, "--tokenizer", "demo", "--output", tmp_path / "o", *flags)
+    summary = invoke("convert", data, "--tokenizer", "demo", "--output", tmp_path / "o", *flags)
     advice = [line.strip() for line in summary.stderr.splitlines() if "would save" in line]
     assert [" ".join(line.split()[:2]).rstrip(",") for line in advice] == options
     for line, option in zip(advice, options, strict=True):

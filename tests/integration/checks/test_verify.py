@@ -8,14 +8,20 @@ from converters.checks.verify import verify
 from tests.checks import test_verify as quick
 from tests.checks.test_verify import SETTINGS, SHARD, blamed
 from tests.mindrecord.sets import execute, flip, mindspore_rows, table, write_with_file_writer
-from tests.support import SAMPLE, mindshard
+from tests.support import SAMPLE, invoke
 
 folder = quick.folder  # a fixture
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    return write_with_file_writer(folder / "x.mindrecord", table(400), shards=2)
+
+
 @pytest.fixture
-def foreign(tmp_path):
-    return write_with_file_writer(tmp_path / "foreign/x.mindrecord", table(400), shards=2)
+def foreign(original, tmp_path):
+    return shutil.copytree(original.parent, tmp_path / "foreign") / original.name
 
 
 INDEX_FAULTS = [
@@ -91,12 +97,12 @@ def test_an_index_rebuilt_with_other_bytes_is_recorded(tmp_path):
 
 
 def test_exit_statuses_and_json(folder, foreign, tmp_path):
-    passed = mindshard("verify", foreign)
-    assert passed.returncode == 0 and "only the structure was checked" in passed.stderr
+    passed = invoke("verify", foreign)
+    assert passed.exit_code == 0 and "only the structure was checked" in passed.stderr
     (folder / f"{SHARD}.db").unlink()
-    failed = mindshard("verify", folder, "--json")
-    assert failed.returncode == 1 and f"{SHARD}.db: is missing" in failed.stderr
+    failed = invoke("verify", folder, "--json")
+    assert failed.exit_code == 1 and f"{SHARD}.db: is missing" in failed.stderr
     assert [f["file"] for f in json.loads(failed.stdout)["faults"]] == [f"{folder / SHARD}.db"]
-    assert mindshard("verify", folder, "--rebuild-index").returncode == 0
-    assert mindshard("verify", tmp_path / "nothing").returncode == 2
-    assert mindshard("verify", folder / "tokenizer").returncode == 2
+    assert invoke("verify", folder, "--rebuild-index").exit_code == 0
+    assert invoke("verify", tmp_path / "nothing").exit_code == 2
+    assert invoke("verify", folder / "tokenizer").exit_code == 2

@@ -9,7 +9,7 @@ import pytest
 from converters.readers import open_shards
 from tests.encoding.jinja_support import call, said, tool
 from tests.encoding.test_each_answer import TWO_TURNS
-from tests.support import CASES, chat, mindshard, reference_tokenizer, write_jsonl
+from tests.support import CASES, chat, invoke, mindshard, reference_tokenizer, write_jsonl
 from tools.sweep.templates import trl_templates
 from tools.sweep.vocabulary import write_model
 
@@ -111,8 +111,8 @@ def test_the_real_qwen3(converted, assets):
 def test_the_warning_names_the_option_and_the_summary_counts_samples(model, tmp_path):
     data = write_jsonl(tmp_path / "in.jsonl", [{"messages": TWO_TURNS}] * 3)
     command = "convert", data, "--tokenizer", model("qwen3"), "--seq-length", 200, "--output"
-    assert "pass --train each" in mindshard(*command, tmp_path / "a").stderr
-    said_of_each = mindshard(*command, tmp_path / "b", "--train", "each", "--strict").stderr
+    assert "pass --train each" in invoke(*command, tmp_path / "a").stderr
+    said_of_each = invoke(*command, tmp_path / "b", "--train", "each", "--strict").stderr
     assert "Samples: 6, from the 3 records" in said_of_each
 
 

@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 from converters import convert
 from tests.encoding.jinja_support import call, chatml, said, tool
 from tests.encoding.templates.jinja.test_template_shapes import CALLS, case
-from tests.support import CASES, mindshard
+from tests.support import CASES, invoke
 from tools.sweep.templates import trl_templates
 
 TRL = {path.stem: path.read_text("utf-8") for path in trl_templates() if "qwen" in path.stem}
@@ -61,7 +61,7 @@ def test_a_folders_tool_use_template_and_token_variables(converted, stand_in, tm
     assert (result.folder / "tokenizer/additional_chat_templates/tool_use.jinja").is_file()
     data = tmp_path / "in0.jsonl"
     convert(data, tokenizer=model, seq_length=256, output=result.folder, overwrite=True)
-    assert mindshard("verify", result.folder).returncode == 0
+    assert invoke("verify", result.folder).exit_code == 0
 
 
 def test_added_tokens_that_mark_no_turn_stay_usable_in_text(converted, stand_in):

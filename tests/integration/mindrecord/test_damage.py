@@ -17,6 +17,8 @@ from tests.mindrecord.sets import cut, execute, mindspore_rows, plain, table
 from tests.mindrecord.test_damage import ours, refusal
 from tests.support import chat, mindshard, python, write_jsonl
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):

@@ -3,8 +3,12 @@ import subprocess
 import sys
 import tempfile
 
+import pytest
+
 from converters import convert
 from tests.support import LOOPBACK_ONLY, ROOT, SAMPLE, tree
+
+pytestmark = pytest.mark.long
 
 OFFLINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
@@ -26,9 +30,7 @@ def test_two_nodes_give_the_same_bytes_although_one_is_lost(tmp_path):
                 *options,
             ],
             cwd=ROOT,
-            env=os.environ
-            | OFFLINE
-            | {"PYTHONPATH": str(ROOT), "RAY_TMPDIR": scratch, "HOME": scratch},
+            env=os.environ | OFFLINE | {"RAY_TMPDIR": scratch, "HOME": scratch},
             capture_output=True,
             text=True,
             timeout=280,

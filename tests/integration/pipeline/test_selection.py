@@ -9,7 +9,7 @@ from converters.checks.parity.compare import check_parity
 from converters.readers import open_shards
 from converters.readers.pytorch import ShardDataset
 from tests.pipeline.plan.test_selection import numbered
-from tests.support import mindshard
+from tests.support import invoke
 
 
 @pytest.mark.parametrize("target", ["aligned", "aligned-qwen", "shifted"])
@@ -33,7 +33,7 @@ def test_random_padding_moves_each_sample_whole(converted, target):
 
 def test_mock_data(tmp_path):
     sizes = ["--rows", 5, "--validation", 3, "--test", 2, "--seq-length", 6, "--vocab-size", 70_000]
-    result = mindshard("mock", "--output", tmp_path / "m", "--causal-mask", *sizes, "--json")
+    result = invoke("mock", "--output", tmp_path / "m", "--causal-mask", *sizes, "--json")
     splits = {
         name: list(open_shards(tmp_path / "m", name))
         for name in json.loads(result.stdout)["splits"]

@@ -15,7 +15,9 @@ from converters import MindshardError, convert
 from converters.readers import ShardSampler
 from converters.readers.pytorch import make_loader
 from tests.integration.readers.test_distributed import mindspore_epochs
-from tests.support import LOOPBACK_ONLY, ROOT, SAMPLE
+from tests.support import LOOPBACK_ONLY, SAMPLE
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +31,8 @@ def folder(tmp_path_factory):
 def job(folder, tmp_path_factory):
     work = tmp_path_factory.mktemp("job")
     command = [*LOOPBACK_ONLY, sys.executable, Path(__file__).with_name("two_ranks.py"), folder]
-    env = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
-    env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lo"}
+    loopback = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lo"}
+    env = os.environ | loopback
     result = subprocess.run(command, cwd=work, env=env, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     ranks = [json.loads((work / f"rank{rank}.json").read_text()) for rank in (0, 1)]

@@ -13,7 +13,9 @@ from converters import MindshardError
 from converters.readers import ShardSampler
 from converters.readers.mindspore import make_dataset
 from converters.readers.pytorch import make_loader
-from tests.support import LOOPBACK_ONLY, ROOT, SAMPLE, python, write_foreign
+from tests.support import LOOPBACK_ONLY, SAMPLE, python, write_foreign
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +141,7 @@ def test_ranks_come_from_a_mindspore_process_group(numbered, tmp_path):
     )
     binaries = Path(sys.executable).parent
     msrun = [binaries / "msrun", "--worker_num=2", "--local_worker_num=2", "--join=True"]
-    env = os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{binaries}:{os.environ['PATH']}"}
+    env = os.environ | {"PATH": f"{binaries}:{os.environ['PATH']}"}
     command = [*LOOPBACK_ONLY, *msrun, "--master_addr=127.0.0.1", "job.py", numbered(11)]
     subprocess.run(command, cwd=tmp_path, env=env, check=True, timeout=200)
     for rank in (0, 1):

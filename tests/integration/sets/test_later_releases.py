@@ -3,7 +3,7 @@
 from converters.readers.pytorch import make_loader
 from tests.sets import test_later_releases as quick
 from tests.sets.test_later_releases import add_unknowns, edit
-from tests.support import mindshard
+from tests.support import invoke
 
 result = quick.result  # a fixture
 
@@ -22,4 +22,4 @@ def test_unknown_keys_and_values_do_not_stop_a_reader(result, tmp_path):
         ["report", "--output", tmp_path / "report.html"],
         ["doctor", "--config", result.folder / "mindformers.yaml"],
     ):
-        assert mindshard(*command, result.folder).returncode == 0
+        assert invoke(*command, result.folder).exit_code == 0

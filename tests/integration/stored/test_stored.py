@@ -7,12 +7,12 @@ import pytest
 from converters import convert
 from converters.readers import open_shards
 from converters.readers.pytorch import ShardDataset
-from tests.support import DEMO, ROOT, mindshard
+from tests.support import DEMO, ROOT, invoke
 
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/v*")), ids=lambda p: p.name)
 def test_a_stored_set_opens_whole_and_its_recipes_replay(folder, tmp_path, monkeypatch):
-    assert mindshard("verify", folder / "set").returncode == 0
+    assert invoke("verify", folder / "set").exit_code == 0
     labels = [t for row in ShardDataset(folder / "set", view="transformers") for t in row["labels"]]
     trained = DEMO.decode([int(token) for token in labels if token > 2])
     for line in (folder / "chat.jsonl").read_bytes().splitlines():

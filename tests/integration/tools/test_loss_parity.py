@@ -1,8 +1,11 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.support import ROOT, python
+
+pytestmark = pytest.mark.long
 
 
 def loss_parity(folder, *arguments):

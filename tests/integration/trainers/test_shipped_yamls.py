@@ -14,7 +14,7 @@ from converters.trainers.finishing import SplitDescription, finished_yaml, targe
 from tests.support import SAMPLE
 from tools.mindformers_cpu.graph import first_step
 
-pytestmark = pytest.mark.usefixtures("mindformers")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("mindformers")]
 
 REFUSED = {
     "cogvlm2|qwenvl|mllama": "takes images",

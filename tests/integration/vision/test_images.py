@@ -20,7 +20,9 @@ from converters.checks.doctor.diagnosis import diagnose
 from converters.readers import open_shards
 from converters.readers.mindspore import make_dataset
 from converters.readers.pytorch import ShardDataset, make_loader
-from tests.support import chat, mindshard
+from tests.support import chat, invoke
+
+pytestmark = pytest.mark.long
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -82,7 +84,7 @@ def test_ids_pixels_and_masks_equal_the_processors(model, tmp_path):
     assert [(finding.code, finding.severity) for finding in findings] == [
         ("images-unused", "warning")
     ]
-    assert "2 images" in mindshard("inspect", folder).stdout
+    assert "2 images" in invoke("inspect", folder).stdout
 
     [ours] = make_loader(folder, 3)
     [theirs] = make_dataset(folder, 3).create_dict_iterator(1, output_numpy=True)

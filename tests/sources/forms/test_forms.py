@@ -10,6 +10,8 @@ from converters.sources.forms.reader import RecordReader
 from converters.sources.forms.recognition import recognize
 from tests.support import chat
 
+pytestmark = pytest.mark.long
+
 PLAIN = [("user", "q"), ("assistant", "a")]
 TWO_TURNS = [("user", "q0"), ("assistant", "a0"), *PLAIN]
 
