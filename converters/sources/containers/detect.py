@@ -17,7 +17,7 @@ from converters.sources.containers.parquet import parquet_chunks, parquet_extent
 from converters.sources.containers.reading import Reading
 from converters.sources.containers.table_header import (
     TITLE_LINES,
-    Header,
+    TableHeader,
     find_header,
     header_in_text,
 )
@@ -100,7 +100,7 @@ def _is_json(start: bytes, suffix: str) -> bool:
     return not start or start.startswith(b"{") or suffix in (".json", ".jsonl", ".ndjson")
 
 
-def _header(file: TextFile, top: list[str], reading: Reading) -> Header | None:
+def _header(file: TextFile, top: list[str], reading: Reading) -> TableHeader | None:
     """Only a .txt file may be without one."""
     csv.field_size_limit(limits.RECORD_BYTES)
     find = header_in_text if data_suffix(file.name) == TEXT_SUFFIX else find_header

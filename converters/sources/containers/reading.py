@@ -16,13 +16,16 @@ class Reading:
     may_read: Callable[[str], bool]  # whether a form, a named field or a filter may need a column
     is_transformed: bool = False
 
-    def knows(self, names: list[str]) -> bool:
-        """Whether records with these fields can be read."""
+    def fault_of(self, names: list[str]) -> str | None:
+        """Why records with these fields cannot be read."""
         try:
             self.check_header(names)
-        except MalformedRecord:
-            return False
-        return True
+        except MalformedRecord as fault:
+            return str(fault)
+        return None
+
+    def knows(self, names: list[str]) -> bool:
+        return self.fault_of(names) is None
 
     def needs(self, column: str) -> bool:
         return self.is_transformed or self.may_read(column)

@@ -1,13 +1,11 @@
-"""Finds the header of a CSV or TSV file, and shows the lines above it."""
+"""Finds the header of a CSV or TSV file, and those of further tables in it."""
 
 import csv
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
-from converters.core.errors import MalformedRecord, MindshardError
+from converters.core.errors import MindshardError
 from converters.core.notices import remark, warning
 from converters.sources.containers.reading import Reading
 from converters.sources.containers.text import TextFile
@@ -21,154 +19,107 @@ _MOST_TITLES, _LONGEST_TITLE, _LONGEST_NAME = 3, 200, 64
 _NAME = re.compile(r"\s*[\w.-]*\s*")
 _TITLES = remark("title_lines", "Skipped {count} title line{s} above a header: {places}.")
 _ROWS_ABOVE = warning(
-    "rows_above",
+    "rows_above_header",
     "Skipped {count} line{s} above a header that may be data: {places}.",
     "Move the header above such rows, or delete them.",
 )
-_HEADER_AGAIN = remark("header_again", "Skipped {count} repeated header{s}: {places}.")
-_NEW_HEADER = warning(
-    "new_header",
+_REPEATED = remark("repeated_header", "Skipped {count} repeated header{s}: {places}.")
+_ANOTHER = warning(
+    "another_header",
     "Took {count} row{s} for the header of another table: {places}.",
     "Save each table as a file of its own.",
 )
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    is_spaced: bool  # a space follows each separator, and belongs to no cell
-    is_quoted: bool
-    cells: list[str]
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [name for name in self.cells if name.strip()]
-
-    @cached_property
-    def folded_names(self) -> set[str]:
-        return set(map(fold, self.names))
-
-    @cached_property
-    def width(self) -> int:
-        """Up to the last column that has a name."""
-        return max((n for n, name in enumerate(self.cells, 1) if name.strip()), default=0)
-
-    @property
-    def dialect(self) -> dict[str, Any]:
-        return {"delimiter": self.separator, "skipinitialspace": self.is_spaced}
-
-    def split(self, line: str) -> list[str]:
-        return next(csv.reader([line.replace("\0", "")], **self.dialect), [])
+class TableHeader:
+    def __init__(self, line: int, cells: list[str], dialect: dict[str, Any]) -> None:
+        self.line, self.cells, self.dialect = line, cells, dialect
+        self.separator, self.is_spaced = dialect["delimiter"], dialect["skipinitialspace"]
+        self.names = [name for name in cells if name.strip()]
+        self.folded_names = set(map(fold, self.names))
+        self.width = max((n for n, name in enumerate(cells, 1) if name.strip()), default=0)
 
 
-class _NoHeader(MindshardError):
-    """No line names known fields."""
-
-
-def find_header(file: TextFile, top: list[str], reading: Reading) -> Header:
+def find_header(file: TextFile, top: list[str], reading: Reading) -> TableHeader:
     """The first line that, split at some separator, names fields that can be read."""
-    widest: tuple[int, int, MalformedRecord] | None = None
-    most = 0  # cells in any earlier line
+    faults: list[tuple[int, int, str]] = []
     for number, line in enumerate(top[:TITLE_LINES], 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-            spaced = 0 < line.count(separator) == line.count(separator + " ")
-            header = Header(number, separator, spaced, line.startswith('"'), [])
-            header = replace(header, cells=header.split(line))
-            names = header.names
-            try:
-                reading.check_header(names)
-            except MalformedRecord as fault:
-                most = max(most, len(names))
-                if widest is None or (widest[0] < 2 <= len(names)):
-                    widest = len(names), number, fault
-                continue
-            if number > 1 and len(names) <= most and _is_known_by_one_name(names, reading):
-                continue  # more likely a row of data in which some cell says "text"
-            return header
-    _, number, why = widest or (0, 1, MalformedRecord("the file is empty"))
+            is_spaced = 0 < line.count(separator) == line.count(separator + " ")
+            dialect = {"delimiter": separator, "skipinitialspace": is_spaced}
+            header = TableHeader(number, _split(line, dialect), dialect)
+            is_widest = number == 1 or all(len(header.names) > count for count, _, _ in faults)
+            if fault := reading.fault_of(header.names):
+                faults.append((len(header.names), number, fault))
+            elif is_widest or _needs_two_names(header, reading):  # else a cell of data says "text"
+                return header
+    _, number, why = max(faults, key=lambda f: f[0] > 1, default=(0, 1, "the file is empty"))
     is_named_so = data_suffix(file.name) in (".csv", ".tsv")
     hint = "" if is_named_so else " Plain text is read from a file whose name ends in .txt."
-    problem = f"found no header row that names known columns: {why}.{hint}"
-    raise _NoHeader(*file.error(number, problem).args)
+    raise file.error(number, f"found no header row that names known columns: {why}.{hint}")
 
 
-def header_in_text(file: TextFile, top: list[str], reading: Reading) -> Header | None:
-    """For a .txt file: prose can have a line that reads like a header, but no rows under it."""
-    cells = re.split(f'[{_SEPARATORS}"\n]', "".join(top[:TITLE_LINES]))
-    if any(reading.may_read(cell) for cell in cells if 0 < len(cell) <= _LONGEST_NAME):
-        with suppress(_NoHeader, csv.Error):
-            if _heads_a_table(header := find_header(file, top, reading), top, reading):
-                return header
+def header_in_text(file: TextFile, top: list[str], reading: Reading) -> TableHeader | None:
+    """For a .txt file. The more a header reads like prose, the better the rows must fit it."""
+    words = re.split(f'[{_SEPARATORS}"\n]', "".join(top[:TITLE_LINES]))
+    if not any(reading.may_read(word) for word in words if 0 < len(word) <= _LONGEST_NAME):
+        return None
+    with suppress(MindshardError, csv.Error):
+        header = find_header(file, top, reading)
+        titles = sum(bool(line.strip()) for line in top[: header.line - 1])
+        is_sentence = header.is_spaced and (titles or not all(map(_NAME.fullmatch, header.names)))
+        is_sure = _needs_two_names(header, reading)
+        is_compact = header.width > 1 and not header.is_spaced and " " not in "".join(header.names)
+        if not (titles or is_sentence) and (is_sure or is_compact):
+            return header
+        below = csv.reader(top[header.line :][: 10 * TITLE_LINES], **header.dialect)
+        fits = [len(cells) == len(header.cells) for cells in below if cells]
+        if header.width == 1:
+            is_table = fits and all(fits) and not titles and reading.source.documents_by == "line"
+        elif is_sentence:
+            is_table = is_sure and all(fits) and len(fits) > max(1, titles)
+        else:
+            is_table = 2 * sum(fits) > len(fits) and sum(fits) >= titles
+        return header if is_table else None
     return None
 
 
-def _heads_a_table(header: Header, top: list[str], reading: Reading) -> bool:
-    titles = sum(bool(line.strip()) for line in top[: header.line - 1])
-    is_sentence = header.is_spaced and not all(map(_NAME.fullmatch, header.names))
-    is_sure = not _is_known_by_one_name(header.names, reading)
-    if not (titles or is_sentence) and (is_sure or _is_bare(header)):
-        return True
-    below = csv.reader(top[header.line :][: 10 * TITLE_LINES], **header.dialect)
-    fits = [len(cells) == len(header.cells) for cells in below if cells]
-    if header.width == 1:
-        is_by_line = reading.source.documents_by == "line"
-        return not titles and all(fits) and is_by_line and bool(fits)
-    if is_sentence or (titles and header.is_spaced):
-        return is_sure and all(fits) and len(fits) > max(1, titles)
-    return 2 * sum(fits) > len(fits) and sum(fits) >= titles
-
-
-def _is_bare(header: Header) -> bool:
-    """Such as `text,label`, which no sentence is."""
-    return (
-        header.width > 1 and not any(" " in name for name in header.names) and not header.is_spaced
-    )
-
-
-def show_lines_above(file: TextFile, header: Header, top: list[str], reading: Reading) -> None:
-    above = [(n, line.strip()) for n, line in enumerate(top[: header.line - 1], 1) if line.strip()]
-    filled = [line for _, line in above if line.strip(_SEPARATORS + ' "')]
-    for number, line in above:
-        is_title = line not in filled or re.fullmatch(r'"?sep=.?"?', line) is not None
-        is_title = is_title or (len(filled) <= _MOST_TITLES and not _may_be_a_row(line, header))
-        reading.tally.add(_TITLES if is_title else _ROWS_ABOVE, file.name, _shown(number, line))
-
-
-def _may_be_a_row(line: str, header: Header) -> bool:
-    cells = header.split(line)
-    filled = [cell for cell in cells if cell.strip()]
-    if len(line) > _LONGEST_TITLE or (len(cells) == len(header.cells) == len(filled)):
-        return True
-    is_prose = header.separator == "," and not header.is_spaced
-    return sum(not (is_prose and cell.startswith(" ")) for cell in filled) > 1
+def show_lines_above(file: TextFile, header: TableHeader, top: list[str], reading: Reading) -> None:
+    """Titles are few and short, and each fills one cell of several."""
+    above = {n: line.strip() for n, line in enumerate(top[: header.line - 1], 1) if line.strip()}
+    texts = [line for line in above.values() if line.strip(_SEPARATORS + ' "')]
+    for number, line in above.items():
+        cells = [cell for cell in _split(line, header.dialect) if cell.strip()]
+        clauses = sum(cell[0] == " " and header.separator == "," for cell in cells)
+        is_row = len(cells) == len(header.cells) or len(cells) - clauses > 1
+        is_data = is_row or len(line) > _LONGEST_TITLE or len(texts) > _MOST_TITLES
+        is_data = is_data and line in texts and not re.fullmatch(r'"?sep=.?"?', line)
+        place = f"line {number} ({brief(line)})"
+        reading.tally.add(_ROWS_ABOVE if is_data else _TITLES, file.name, place)
 
 
 def later_header(
-    file: TextFile, header: Header, line: int, cells: list[str], reading: Reading
-) -> Header | None:
+    file: TextFile, old: TableHeader, line: int, cells: list[str], reading: Reading
+) -> TableHeader | None:
     """Where tables were concatenated: the header that this row is, if it is one."""
-    if max(map(len, cells)) > _LONGEST_NAME and cells != header.cells:
+    if cells[0].startswith("\ufeff"):  # which hides a quote from the parser
+        cells = [cells[0][1:].strip('"'), *cells[1:]]
+    if not all(c in old.cells or len(c) <= _LONGEST_NAME for c in cells):
         return None
-    # A byte order mark hides a quote from the parser.
-    first = cells[0][1:].strip('"') if cells[0].startswith("\ufeff") else cells[0]
-    cells = [first, *cells[1:]]
-    old_names, new_names = header.folded_names, set(map(fold, cells)) - {""}
-    known = {name for name in new_names if name in old_names or reading.may_read(name)}
-    if not known:
+    names = set(map(fold, cells)) - {""}
+    known = {name for name in names if name in old.folded_names or reading.may_read(name)}
+    if not known or len(names) < len((new := TableHeader(line, cells, old.dialect)).names):
         return None
-    new = replace(header, line=line, cells=cells)
-    is_again = new.names == header.names or (len(new.names) > 1 and new_names == old_names)
-    if is_again and len(new.names) == len(header.names):
-        reading.tally.add(_HEADER_AGAIN, file.name, f"line {line}")
+    if new.names == old.names or (len(names) > 1 and names == old.folded_names):
+        reading.tally.add(_REPEATED, file.name, f"line {line}")
         return new
-    if len(known) < 2 or len(new_names) < len(new.names) or not reading.knows(new.names):
+    are_names = all(map(_NAME.fullmatch, names - old.folded_names))
+    if len(known) < 2 or not are_names or not reading.knows(new.names):
         return None
-    if known == new_names or len(old_names & new_names) > 1:
-        if all(_NAME.fullmatch(name) or fold(name) in old_names for name in new.names):
-            reading.tally.add(_NEW_HEADER, file.name, _shown(line, header.separator.join(cells)))
-            return new
-    elif all(map(_NAME.fullmatch, new.names)) and not _is_known_by_one_name(new.names, reading):
+    if known == names or len(names & old.folded_names) > 1:
+        reading.tally.add(_ANOTHER, file.name, f"line {line} ({brief(old.separator.join(cells))})")
+        return new
+    if _needs_two_names(new, reading):
         raise file.error(
             line,
             "this row looks like the header of another table. Save each table as a file of its "
@@ -177,9 +128,10 @@ def later_header(
     return None
 
 
-def _is_known_by_one_name(names: list[str], reading: Reading) -> bool:
-    return any(reading.knows([name]) for name in names)
+def _needs_two_names(header: TableHeader, reading: Reading) -> bool:
+    """One known name may well be chance."""
+    return not any(reading.knows([name]) for name in header.names)
 
 
-def _shown(number: int, line: str) -> str:
-    return f"line {number} ({brief(line)})"
+def _split(line: str, dialect: dict[str, Any]) -> list[str]:
+    return next(csv.reader([line.replace("\0", "")], **dialect), [])

@@ -2,16 +2,19 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from itertools import islice, tee
 
 from converters.core.errors import MalformedRecord
 from converters.core.notices import Notice, remark, warning
-from converters.sources.containers import table_quoting as quoting
 from converters.sources.containers.chunks import Parsed
 from converters.sources.containers.reading import Reading
-from converters.sources.containers.table_header import Header, later_header, show_lines_above
-from converters.sources.containers.table_quoting import Doubt, Row
+from converters.sources.containers.table_header import TableHeader, later_header, show_lines_above
+from converters.sources.containers.table_quoting import (
+    TableRow,
+    judge,
+    needs_quoting,
+    quotes_are_text,
+)
 from converters.sources.containers.text import BLOCK_BYTES, TextFile
 
 _EMPTY_ROWS = remark("empty_rows", "Skipped {count} empty row{s}: {places}.")
@@ -37,116 +40,87 @@ _QUOTES_ARE_TEXT = remark(
 
 
 def table_chunks(
-    file: TextFile, header: Header, top: list[str], lines: Iterable[str], reading: Reading
+    file: TextFile, header: TableHeader, top: list[str], lines: Iterable[str], reading: Reading
 ) -> Iterator[Parsed]:
     """`top` holds the first of `lines`."""
     if len(header.folded_names) < len(header.names):
         raise file.error(header.line, "two columns have the same name. Rename one.")
     show_lines_above(file, header, top, reading)
-    dialect, is_plain = header.dialect, quoting.quotes_are_text(header, top[header.line :])
-    if is_plain:
+    dialect, is_trusted = header.dialect, top[header.line - 1].startswith('"')
+    if not is_trusted and quotes_are_text(header, top[header.line :]):
         reading.tally.add(_QUOTES_ARE_TEXT, file.name)
-        dialect |= {"quoting": csv.QUOTE_NONE}
-    table = _Table(file, header, reading, checks_quoting=not (is_plain or header.is_quoted))
-    taken: list[str] = []
-
-    def noted(line: str) -> str:
-        taken.append(line)
-        return line
-
-    line, size = header.line + 1, 0
+        dialect, is_trusted = dialect | {"quoting": csv.QUOTE_NONE}, True
+    to_parse, as_written = tee(islice(lines, header.line, None))
+    parser = csv.reader(to_parse, strict=True, **dialect)
+    table, start, done, size = _TableRecords(file.name, reading, is_trusted), header.line + 1, 0, 0
     try:
-        for cells in csv.reader(map(noted, islice(lines, line - 1, None)), strict=True, **dialect):
-            table.add(line, Row(cells, taken))
-            line, size, taken = line + len(taken), size + sum(map(len, taken)), []
+        for cells in parser:
+            row = TableRow(
+                header, start + done, [*islice(as_written, parser.line_num - done)], cells
+            )
+            if not any(map(str.strip, cells)):
+                reading.tally.add(_EMPTY_ROWS, file.name, f"line {row.line}")
+            elif new_header := later_header(file, header, row.line, cells, reading):
+                header = new_header
+            else:
+                table.add(row)
+            done, size = parser.line_num, size + sum(map(len, row.lines))
             if size >= BLOCK_BYTES // 2:
                 yield table.take_chunk()
                 size = 0
     except csv.Error as error:
         yield table.take_chunk()
         raise file.error(
-            line,
+            start + done,
             f"broken quoting ({error}). A cell that holds a quote must be wrapped in quotes, "
             "with its own quotes doubled; spreadsheets save it so.",
         ) from error
     yield table.take_chunk()
 
 
-class _Table:
-    """Gathers a chunk's rows, since a doubtful one is judged by the others."""
+class _TableRecords:
+    """Gathers a chunk's rows, since each is judged by the others."""
 
-    def __init__(
-        self, file: TextFile, header: Header, reading: Reading, checks_quoting: bool
-    ) -> None:
-        self._file, self._reading, self._checks_quoting = file, reading, checks_quoting
-        self._rows: list[tuple[int, Row, Any, Doubt | None]] = []
-        self._shows_quoting = False
+    def __init__(self, name: str, reading: Reading, is_trusted: bool) -> None:
+        self._name, self._reading, self._is_trusted = name, reading, is_trusted
+        self._rows: list[tuple[TableRow, dict[str, str] | MalformedRecord]] = []
+        self._writer_quotes = False
         self._unnamed_seen: set[tuple[int, Notice]] = set()
-        self._begin(header)
 
-    def _begin(self, header: Header) -> None:
-        self._header, names = header, header.names
-        self._unnamed = [n for n in range(header.width) if not header.cells[n].strip()]
-        # If every column is needed, no row can have left one out to make room for a split text.
-        may_shift = any(self._reading.knows([n for n in names if n != name]) for name in names)
-        self._doubts = [quoting.MAYBE_MERGED, quoting.MERGED, quoting.UNWRAPPED]
-        if may_shift:
-            self._doubts.append(quoting.SHIFTED)
+    def add(self, row: TableRow) -> None:
+        self._writer_quotes = self._writer_quotes or self._is_trusted or needs_quoting(row)
+        self._rows.append((row, self._record(row)))
 
-    def add(self, line: int, row: Row) -> None:
-        if not any(map(str.strip, row.cells)):
-            self._tell(_EMPTY_ROWS, line)
-        elif header := later_header(self._file, self._header, line, row.cells, self._reading):
-            self._begin(header)
-        else:
-            self._rows.append((line, row, self._record(line, row.cells), self._doubt(row)))
-
-    def _doubt(self, row: Row) -> Doubt | None:
-        if not self._checks_quoting:
-            return None
-        self._shows_quoting = self._shows_quoting or quoting.shows_quoting(row, self._header)
-        for doubt in self._doubts:
-            if doubt.applies(row, self._header):
-                return doubt
-        return None
-
-    def _record(self, line: int, cells: list[str]) -> dict[str, str] | MalformedRecord:
-        header = self._header
-        if any(map(str.strip, cells[header.width :])):
+    def _record(self, row: TableRow) -> dict[str, str] | MalformedRecord:
+        cells, names, width = row.cells, row.header.cells, row.header.width
+        if "".join(cells[width:]).strip():
             return MalformedRecord(
-                f"the row has {len(cells)} cells, but the header names {header.width}. "
+                f"the row has {len(cells)} cells, but the header names {width}. "
                 "Wrap text that holds the separator in quotes"
             )
-        record = {n: cell for n, cell in zip(header.cells, cells, strict=False) if n.strip()}
-        if len(cells) < header.width and self._reading.knows(list(record)):  # else it is malformed
-            self._tell(_SHORT_ROWS, line)
-        for column in self._unnamed:
-            if cell := "".join(cells[column : column + 1]).strip():
-                notice = _ROW_NUMBERS if cell.isdecimal() else _UNNAMED
+        record = {name: cell for name, cell in zip(names, cells, strict=False) if name.strip()}
+        if len(cells) < width and self._reading.knows(list(record)):  # else it is malformed
+            self._reading.tally.add(_SHORT_ROWS, self._name, f"line {row.line}")
+        for column, cell in enumerate(cells[:width]):
+            if not names[column].strip() and cell.strip():
+                notice = _ROW_NUMBERS if cell.strip().isdecimal() else _UNNAMED
                 if (column, notice) not in self._unnamed_seen:
                     self._unnamed_seen.add((column, notice))
-                    self._reading.tally.add(notice, self._file.name, f"column {column + 1}")
+                    self._reading.tally.add(notice, self._name, f"column {column + 1}")
         return record
 
     def take_chunk(self) -> Parsed:
         rows, self._rows, chunk = self._rows, [], Parsed([], [])
-        # Some formats start every answer with a space.
-        spaced = len({line for line, row, _, _ in rows for c in row.cells[1:] if c[:1] == " "})
-        is_habit = spaced > max(1, len(rows) / 2)
-        for line, row, record, doubt in rows:
-            outcome = doubt and (doubt.if_quoting if self._shows_quoting else doubt.otherwise)
-            if doubt is quoting.SHIFTED and (is_habit or isinstance(record, MalformedRecord)):
-                outcome = None
-            if isinstance(outcome, str):
-                fault = MalformedRecord(outcome.format(first=line, last=line + len(row.lines) - 1))
-                for number, text in enumerate(row.lines, line):  # so that each lost row counts
+        spaced = len({row.line for row, _ in rows for cell in row.cells[1:] if cell[:1] == " "})
+        is_usual = spaced > max(1, len(rows) / 2)  # some formats start every answer with a space
+        for row, record in rows:
+            found = self._is_trusted or judge(row, self._writer_quotes, is_usual, self._reading)
+            if isinstance(found, MalformedRecord):
+                for number, text in enumerate(row.lines, row.line):  # so that each lost row counts
                     if text.strip():
-                        chunk.append(fault, number)
+                        chunk.append(found, number)
                 continue
-            if outcome:
-                self._tell(outcome, line)
-            chunk.append(record, line)
+            if isinstance(found, Notice):
+                self._reading.tally.add(found, self._name, f"line {row.line}")
+            chunk.append(record, row.line)
         return chunk
-
-    def _tell(self, notice: Notice, line: int) -> None:
-        self._reading.tally.add(notice, self._file.name, f"line {line}")
