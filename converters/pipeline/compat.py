@@ -14,9 +14,9 @@ from converters.sources.forms.turns import Turn, TurnReader
 
 
 class _AnyOtherRoleAnswers(TurnReader):
-    reads_only_turns = True
+    only_optional_fields = ("history", "system", "tools", "functions", "image", "images", "input")
 
-    def _plain(self, turns: list[Any]) -> None:
+    def _read_simple(self, turns: list[Any]) -> None:
         return None
 
     def _messages(self, turn: Turn) -> list[Message]:

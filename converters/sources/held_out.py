@@ -15,12 +15,13 @@ from converters.sources.containers.chunks import parse_json
 from converters.sources.containers.extents import Extent
 from converters.sources.feed import feed
 from converters.sources.fields import fold
+from converters.sources.forms.dialogue_fields import SYSTEM_FIELDS, TOOL_FIELDS
 from converters.sources.inputs import find_inputs
 from converters.sources.leftovers import is_metadata, is_prose
 
 _NAME = re.compile(r"\w+", re.ASCII)
 # These say how a task is put, and many sets have the same.
-_NOT_THE_TASK = re.compile(r"system(_prompt|_message)?|meta_instruction|tools|functions")
+_NOT_THE_TASK = (*SYSTEM_FIELDS, *TOOL_FIELDS)
 
 
 def items_of(source: Source, base: Path, notices: Notices) -> Iterator[tuple[str, list[str]]]:
@@ -75,5 +76,5 @@ def _texts_in(value: Any, ignored: set[str]) -> Iterator[str]:
                 and isinstance(inner, str)
                 and not is_prose(inner)
             )
-            if not (name in ignored or is_label or _NOT_THE_TASK.fullmatch(name)):
+            if not (name in ignored or is_label or name in _NOT_THE_TASK):
                 yield from _texts_in(inner, ignored)

@@ -12,6 +12,7 @@ from converters.core.errors import MalformedRecord
 from converters.core.extras import needs_extra
 from converters.sources.fields import as_list, brief, wrong_kind
 
+IMAGE_FIELDS = ("image", "images")
 PLACEHOLDER = "<image>"
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 
@@ -23,8 +24,24 @@ def file_state(path: str) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
+def image_field(fields: dict[str, Any]) -> str:
+    return "images" if "images" in fields else "image"
+
+
+def is_visual(conversation: Conversation, fields: dict[str, Any], expects_images: bool) -> bool:
+    """For a text model, a field named `image` that no message refers to is just unused."""
+    if "image" in fields or "images" in fields:
+        refers = any(PLACEHOLDER in message.content for message in conversation.messages)
+        if expects_images or (refers and listed_images(fields)):
+            return True
+    for message in conversation.every_message():
+        if message.images:
+            return True
+    return conversation.is_visual
+
+
 def listed_images(fields: dict[str, Any]) -> list[Any]:
-    field = "images" if "images" in fields else "image"
+    field = image_field(fields)
     value = fields.get(field)
     if (
         isinstance(value, list)

@@ -26,6 +26,7 @@ from converters.sources.containers.reading import Reading
 from converters.sources.discovery import expand, is_saved_dataset, name_strangers_in_saved_dataset
 from converters.sources.file_names import data_stem, data_suffix
 from converters.sources.forms.reader import RecordReader
+from converters.sources.forms.turn_lists import as_record
 from converters.sources.mock import MockSettings
 from converters.sources.splits import standard_split
 from converters.sources.tally import Tally, as_utf8
@@ -82,7 +83,7 @@ class Input(ABC):
             for chunk, _, _ in whole.chunks():
                 for record in chunk.records():
                     if isinstance(record, list):  # a bare list of messages must not get past it
-                        record = {self.source.fields.get("conversation", "messages"): record}
+                        record = as_record(record, self.source.fields)
                     yield transform(record, self.split) if isinstance(record, dict) else record
 
         place = self.name, self.reading, self.source_number, self.split, self.image_folder

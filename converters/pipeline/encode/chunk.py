@@ -27,7 +27,7 @@ from converters.pipeline.encode.job import EncodeJob
 from converters.pipeline.encode.report import ChunkReject, ChunkReport, sample_entry
 from converters.sources.containers.chunks import Chunk
 from converters.sources.filters import Filter
-from converters.sources.forms.reader import Account, RecordReader
+from converters.sources.forms.reader import FieldUsage, RecordReader
 from converters.sources.images import ImageLoader
 from converters.sources.rewriting import Rewriter
 from converters.sources.suspicions import suspicions
@@ -52,14 +52,14 @@ class _Items:
     records: int
     items: list[Item] = field(default_factory=list)
     origins: list[int] = field(default_factory=list)  # each item's record
-    accounts: list[Account] = field(default_factory=list)
+    usages: list[FieldUsage] = field(default_factory=list)
     identities: list[ItemIdentity] = field(default_factory=list)
     faults: list[tuple[int, Exception]] = field(default_factory=list)
 
     def drop(self, faults: Mapping[int, Exception]) -> None:
         for number in sorted(faults, reverse=True):
             self.faults.append((self.origins[number], faults[number]))
-            for entries in (self.items, self.origins, self.accounts, self.identities):
+            for entries in (self.items, self.origins, self.usages, self.identities):
                 del entries[number : number + 1]
 
 
@@ -100,7 +100,7 @@ class TokenizedChunk:
                 try:
                     for rule in filters:
                         rule.check({"messages": record} if isinstance(record, list) else record)
-                    item, account = reader.item(entry)
+                    item, usage = reader.item(entry)
                 except (MalformedRecord, DroppedRecord) as fault:
                     read.faults.append((number, fault))
                     continue
@@ -114,7 +114,7 @@ class TokenizedChunk:
                     rewriter.add_affixes(item)
                 read.items.append(item)
                 read.origins.append(number)
-                read.accounts.append(account)
+                read.usages.append(usage)
         return read
 
     def fit(self, limits: TokenLimits) -> EncodedChunk:
@@ -132,9 +132,7 @@ class TokenizedChunk:
             samples=table.tobytes(),
             rejects=self._rejects(fitted, kept_items),
             notes=[*Counter(note for item in kept_items for note in notes[item]).items()],
-            accounts=list(
-                Counter(self._read.accounts[item] for item in sorted(kept_items)).items()
-            ),
+            usages=list(Counter(self._read.usages[item] for item in sorted(kept_items)).items()),
             identities=self._identities(kept) if self._job.needs_groups else b"",
             signatures=b"" if signatures is None else signatures[sorted(kept_items)].tobytes(),
             contents=self._contents(fitted, kept, cells),

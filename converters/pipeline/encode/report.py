@@ -8,7 +8,7 @@ import numpy as np
 from converters.core.arrays import IntVector, Table
 from converters.core.notices import Notice
 from converters.layouts.rows import SampleSizes
-from converters.sources.forms.reader import Account
+from converters.sources.forms.reader import FieldUsage
 
 
 @cache
@@ -46,7 +46,7 @@ class ChunkReport(msgspec.Struct):
     samples: bytes  # a `sample_entry` for each that is kept
     rejects: list[ChunkReject] = []
     notes: list[tuple[Notice, int]] = []
-    accounts: list[tuple[Account, int]] = []  # with the number of items that were read so
+    usages: list[tuple[FieldUsage, int]] = []  # with the number of items that were read so
     identities: bytes = b""  # of groups.IDENTITY, if the plan will need them
     contents: bytes = b""  # of groups.CONTENT, likewise, if an item can give several samples
     signatures: bytes = b""  # one for each item that has a sample, likewise

@@ -101,11 +101,11 @@ class SampleCollector:
             self._seen |= np.frombuffer(report.seen_ids, np.uint8)
             totals.slots_found[place.source].update(report.slots_found)
         totals.notes.update(dict(report.notes))
-        for account, count in report.accounts:
-            totals.forms[account.form] += count
-            totals.notes.update(dict.fromkeys(account.notes, count))
-            _count_fields(totals.unused_fields, account.unused, count)
-            _count_fields(totals.harmless_fields, account.harmless, count)
+        for usage, count in report.usages:
+            totals.forms[usage.form] += count
+            totals.notes.update(dict.fromkeys(usage.notes, count))
+            _count_fields(totals.unused_fields, usage.unused, count)
+            _count_fields(totals.harmless_fields, usage.harmless, count)
         totals.unknown_tokens += report.unknown_tokens
         rejects = []
         for reject in report.rejects:

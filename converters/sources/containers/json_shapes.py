@@ -10,6 +10,7 @@ from converters.sources.containers.reading import Reading
 from converters.sources.containers.text import TextFile
 from converters.sources.containers.wrapper import WRAPPER, unwrapped
 from converters.sources.fields import fold
+from converters.sources.forms.turns import turn_keys
 
 _LINES_TO_TELL_BY = 30
 _RECORD_START = re.compile(rb"""(\[\s*(\]\s*)?)*\{\s*("[^"\n]*"|'[^'\n]*')\s*:""")
@@ -92,9 +93,7 @@ def _one_list_a_line(start: bytes) -> bool:
 
 def _is_message(keys: list[str], reading: Reading) -> bool:
     """A record may have a `role` and a `content` too, but then it has a form of its own."""
-    named, names = reading.source.fields, set(map(fold, keys))
-    speakers = {fold(named["role"])} if "role" in named else {"role", "from"}
-    texts = {fold(named["content"])} if "content" in named else {"content", "value"}
-    return bool(names & speakers and names & texts) and (
-        "content" in named or not reading.knows(keys)
+    names, (role_keys, text_keys) = set(map(fold, keys)), turn_keys(reading.source)
+    return not (names.isdisjoint(role_keys) or names.isdisjoint(text_keys)) and (
+        "content" in reading.source.fields or not reading.knows(keys)
     )

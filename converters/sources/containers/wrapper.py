@@ -9,8 +9,8 @@ from converters.core.errors import MalformedRecord
 from converters.core.notices import remark, warning
 from converters.sources.containers.chunks import Chunk, Parsed
 from converters.sources.containers.reading import Reading
-from converters.sources.fields import as_list, as_object, brief, fold, is_absent
-from converters.sources.forms.benchmarks import squad_questions
+from converters.sources.fields import brief, fold, is_absent
+from converters.sources.forms.squad import flatten_article
 
 WRAPPER = re.compile(rb'\{\s*("version"\s*:[^,{[]*,\s*)?"data"\s*:\s*\[')
 
@@ -43,25 +43,22 @@ def unwrapped(chunks: Iterator[Chunk], name: str, reading: Reading) -> Iterator[
         yield from chain(first, chunks)
         return
     records: list[Any] = []
-    unread = _unread_keys(wrapper, "data")
+    unread = [(key, value) for key, value in wrapper.items() if key != "data"]
     for number, entry in enumerate(wrapper["data"]):
-        if not (isinstance(entry, dict) and "paragraphs" in entry):
-            records.append(entry)
-            continue
         try:
-            records += squad_questions(entry)
+            article = flatten_article(f"data[{number}]", entry)
         except MalformedRecord as fault:
             records.append(MalformedRecord(f"in the article data[{number}], {fault}"))
             continue
-        unread |= _unread_keys(entry, "title", "paragraphs")
-        paragraphs = [as_object("", value) for value in as_list("", entry["paragraphs"])]
-        if not paragraphs:
-            reading.tally.add(_NO_QUESTIONS, name, f"data[{number}]")
-        for place, paragraph in enumerate(paragraphs):
-            unread |= _unread_keys(paragraph, "context", "qas")
-            if not as_list("", paragraph["qas"]):
-                reading.tally.add(_NO_QUESTIONS, name, f"data[{number}].paragraphs[{place}]")
-    for key, is_metadata in sorted(unread):
+        if article is None:
+            records.append(entry)
+            continue
+        records += article.records
+        unread += article.unread
+        for place in article.empty_places:
+            reading.tally.add(_NO_QUESTIONS, name, place)
+    keys = {(key, _is_metadata(key, value)) for key, value in unread if not is_absent(value)}
+    for key, is_metadata in sorted(keys):
         reading.tally.add(_METADATA_LEFT_OUT if is_metadata else _KEY_LEFT_OUT, name, brief(key))
     for start in range(0, len(records), _RECORDS_IN_A_CHUNK):
         yield Parsed(records[start : start + _RECORDS_IN_A_CHUNK])
@@ -70,15 +67,6 @@ def unwrapped(chunks: Iterator[Chunk], name: str, reading: Reading) -> Iterator[
 def _has_data(entries: list[Any]) -> bool:
     """Whether `--field SLOT=data` means a field of the entries, or else the list of them."""
     return any(isinstance(entry, dict) and "data" in map(fold, entry) for entry in entries)
-
-
-def _unread_keys(content: dict[str, Any], *read: str) -> set[tuple[str, bool]]:
-    """Each with whether it is plain metadata."""
-    return {
-        (key, _is_metadata(key, value))
-        for key, value in content.items()
-        if key not in read and not is_absent(value)
-    }
 
 
 def _is_metadata(key: str, value: Any) -> bool:

@@ -7,7 +7,7 @@ from converters.core.conversation import Message
 from converters.core.errors import MalformedRecord
 from converters.sources.containers.chunks import parse_json
 from converters.sources.fields import as_text, brief
-from converters.sources.forms.turns import TurnReader
+from converters.sources.forms.turns import ROLE_KEYS, TurnReader
 
 _PYTHON_TURNS = re.compile(r"\[?\{'(role|from|content|value)': ")
 
@@ -23,7 +23,7 @@ def as_turns_if_json(value: Any) -> Any:
         )
     parsed = parse_json(value.encode(errors="surrogatepass"))
     turns = parsed if isinstance(parsed, list) and parsed else [parsed]
-    are_turns = all(isinstance(t, dict) and ("role" in t or "from" in t) for t in turns)
+    are_turns = all(isinstance(t, dict) and not t.keys().isdisjoint(ROLE_KEYS) for t in turns)
     return parsed if are_turns else value
 
 

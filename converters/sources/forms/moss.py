@@ -5,8 +5,8 @@ import re
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.sources.fields import as_object, as_text, listed
-from converters.sources.forms.form import Fields
-from converters.sources.forms.frame import framed
+from converters.sources.forms.dialogue_fields import DIALOGUE_FIELDS, complete_dialogue
+from converters.sources.forms.form import Fields, Form
 from converters.sources.forms.parts import UNSUPPORTED
 from converters.sources.forms.turns import TurnReader
 from converters.sources.leftovers import TURN
@@ -14,7 +14,7 @@ from converters.sources.leftovers import TURN
 _MARKED = re.compile(r"<\|[A-Za-z ]+\|>:(.*)<eo[htcrm]>\s*", re.DOTALL)
 
 
-def from_moss(fields: Fields, turns: TurnReader) -> Conversation:
+def _read(fields: Fields, turns: TurnReader) -> Conversation:
     chat = as_object("chat", fields.pop("chat"))
     messages: list[Message] = []
     names = [f"turn_{number}" for number in range(1, len(chat) + 1)]
@@ -32,10 +32,13 @@ def from_moss(fields: Fields, turns: TurnReader) -> Conversation:
             raise DroppedRecord(UNSUPPORTED, "it calls a MOSS plugin, which no template can say")
         messages += Message("user", question), Message("assistant", answer, reasoning=thoughts)
         turns.leftovers.add(turn, TURN)
-    return framed(fields, turns, messages)
+    return complete_dialogue(fields, turns, messages)
 
 
 def _unmarked(place: str, turn: Fields, key: str, default: str | None) -> str:
     text = as_text(f"{place}.{key}", turn.pop(key, None), default)
     marked = _MARKED.fullmatch(text)
     return marked[1].strip() if marked else text
+
+
+MOSS = Form("moss", ("chat", "meta_instruction"), _read, DIALOGUE_FIELDS)

@@ -1,17 +1,25 @@
-"""Preference records in which the chosen side holds the prompt too."""
+"""Preference records: the chosen answer lies beside its question, or holds the prompt too."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from os.path import commonprefix
+from typing import Any
 
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import MalformedRecord
 from converters.core.notices import warning
-from converters.sources.forms.answers import as_turns_if_json
+from converters.sources.fields import fold, wrong_kind
+from converters.sources.forms.answers import answer_turns, as_turns_if_json
+from converters.sources.forms.dialogue_fields import DIALOGUE_FIELDS, complete_dialogue
 from converters.sources.forms.embedded_dialogue import alternating_turns
-from converters.sources.forms.form import Fields
-from converters.sources.forms.frame import framed
+from converters.sources.forms.form import Fields, Form
+from converters.sources.forms.question_answer import ANSWERS, CONTEXTS, QUESTIONS, QuestionAndAnswer
+from converters.sources.forms.turn_lists import TURN_LISTS
 from converters.sources.forms.turns import TurnReader
+
+CHOSEN = "chosen"
+PREFERRED_ANSWERS = (CHOSEN, "pos_resp")
 
 _PROMPT_GUESSED = warning(
     "prompt_guessed",
@@ -23,17 +31,35 @@ _PROMPT_GUESSED = warning(
 _SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")
 
 
+class QuestionAndChosen(QuestionAndAnswer):
+    """Either may be turns, also as JSON text."""
+
+    _may_embed_dialogue = True
+
+    def __call__(self, fields: Fields, turns: TurnReader) -> Conversation:
+        question = as_turns_if_json(fields.pop(self.question))
+        chosen = as_turns_if_json(fields[self.answer])
+        are_texts = isinstance(question, str) and isinstance(chosen, str)
+        if are_texts and _is_transcript(chosen) and question.strip() in chosen:
+            return ChosenWithPrompt(self.answer)(fields, turns)
+        del fields[self.answer]
+        return self._read(question, chosen, fields, turns)
+
+    def _other_answer(self, title: str, answer: Any, turns: TurnReader) -> list[Message]:
+        return answer_turns(title, answer, turns)
+
+
 @dataclass(frozen=True)
-class WholeSide:
+class ChosenWithPrompt:
     field: str
 
     def __call__(self, fields: Fields, turns: TurnReader) -> Conversation:
         chosen, rejected = as_turns_if_json(fields.pop(self.field)), fields.get("rejected")
         if not isinstance(chosen, str):
             messages = turns.read(self.field, chosen)
-        elif is_transcript(chosen):
+        elif _is_transcript(chosen):
             messages = _transcript(chosen)
-            if turns.reads_pairs and isinstance(rejected, str) and is_transcript(rejected):
+            if turns.reads_pairs and isinstance(rejected, str) and _is_transcript(rejected):
                 fields["rejected"] = _transcript(rejected)
         else:
             messages = _parted(chosen, rejected)
@@ -42,10 +68,10 @@ class WholeSide:
             if turns.reads_pairs:
                 answer = str(rejected).removeprefix(messages[0].content)
                 fields["rejected"] = [Message("assistant", answer)]
-        return framed(fields, turns, messages)
+        return complete_dialogue(fields, turns, messages)
 
 
-def is_transcript(text: str) -> bool:
+def _is_transcript(text: str) -> bool:
     """As in HH-RLHF."""
     return text.lstrip().startswith("Human:")
 
@@ -71,3 +97,46 @@ def _parted(chosen: str, rejected: object) -> list[Message]:
             "Name the prompt's field with --field question=NAME"
         )
     return [Message("user", prompt), Message("assistant", chosen[len(prompt) :])]
+
+
+def without_other_answers(names: tuple[str, ...], named: Collection[str]) -> tuple[str, ...]:
+    """When pairs are read, the chosen answer is the answer, whatever other the record has."""
+    if CHOSEN not in names:
+        return names
+    others = {*ANSWERS, *PREFERRED_ANSWERS}.difference([CHOSEN], named)
+    return tuple(name for name in names if name not in others)
+
+
+def _refuse_null_prompt(null_names: list[str], fields: Fields) -> None:
+    """Otherwise the words with which both answers begin would be taken for it."""
+    chosen = fields[CHOSEN]
+    if isinstance(chosen, str) and not (_is_transcript(chosen) or chosen.startswith(("[", "{"))):
+        has_prompt = not fields.keys().isdisjoint((*QUESTIONS, *CONTEXTS, *TURN_LISTS))
+        for name in null_names:
+            if fold(name) in QUESTIONS and not has_prompt:
+                raise wrong_kind(name, None, "the question")
+
+
+def _beside(question: str) -> list[Form]:
+    """A second question leaves the choice open. So does a second answer, unless one is `chosen`."""
+    chosen = QuestionAndChosen(question, CHOSEN, CONTEXTS).form("preference")
+    positive = QuestionAndAnswer(question, "pos_resp", CONTEXTS).form("preference")
+    return [
+        replace(chosen, not_beside=QUESTIONS),
+        replace(positive, not_beside=(*QUESTIONS, *ANSWERS, CHOSEN)),
+    ]
+
+
+PREFERENCES_WITH_QUESTION = [form for question in QUESTIONS for form in _beside(question)]
+OTHER_PREFERENCES = [
+    *(QuestionAndChosen(question, CHOSEN).form("preference") for question in CONTEXTS),
+    Form("preference", ("chosen_messages",), ChosenWithPrompt("chosen_messages"), DIALOGUE_FIELDS),
+    Form(
+        "preference",
+        (CHOSEN,),
+        ChosenWithPrompt(CHOSEN),
+        DIALOGUE_FIELDS,
+        not_beside=(*QUESTIONS, "text"),
+        check_nulls=_refuse_null_prompt,
+    ),
+]

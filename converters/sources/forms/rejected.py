@@ -34,6 +34,12 @@ def take_rejected(fields: Fields, turns: TurnReader, chosen: list[Message]) -> M
     return _last_answer(chosen, continued(chosen[:-1], _side(key, fields.pop(key), turns)))
 
 
+def trim_rejected(fields: Fields) -> None:
+    """Where the chosen answer is trimmed."""
+    if isinstance(fields.get("rejected"), str):
+        fields["rejected"] = fields["rejected"].strip()
+
+
 def _side(key: str, value: Any, turns: TurnReader) -> list[Message]:
     if isinstance(value, list) and isinstance(value[0], Message):  # parted from a transcript
         return value

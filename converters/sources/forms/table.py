@@ -1,56 +1,53 @@
-"""Every form, by name. Of two that fit a record, the first is taken."""
+"""Every form, by name. Of two that fit a record, the first is taken.
+
+A form that only has other names for a list of turns, or for a question and its answer, is one line
+here. Any other has a module, which declares its fields and reads them.
+"""
 
 from dataclasses import replace
 
 from converters.core.conversation import Document
 from converters.sources.fields import as_text
-from converters.sources.forms.benchmarks import from_hellaswag, from_squad
-from converters.sources.forms.dialogues import (
-    LAST_ANSWERS,
-    REASONING,
-    TURN_LISTS,
-    QuestionAndAnswer,
-    TurnList,
-    from_cauldron,
-)
+from converters.sources.forms.cauldron import CAULDRON
+from converters.sources.forms.dialogue_fields import DIALOGUE_FIELDS
 from converters.sources.forms.form import Form
-from converters.sources.forms.frame import FRAME
-from converters.sources.forms.moss import from_moss
-from converters.sources.forms.preferences import WholeSide
+from converters.sources.forms.hellaswag import HELLASWAG
+from converters.sources.forms.moss import MOSS
+from converters.sources.forms.preferences import (
+    OTHER_PREFERENCES,
+    PREFERENCES_WITH_QUESTION,
+    PREFERRED_ANSWERS,
+)
+from converters.sources.forms.question_answer import ANSWERS, CONTEXTS, QUESTIONS, QuestionAndAnswer
+from converters.sources.forms.seed_tasks import SEED_TASKS
+from converters.sources.forms.squad import SQUAD
+from converters.sources.forms.turn_lists import turn_list
+from converters.sources.forms.turns import REASONING
+from converters.sources.images import IMAGE_FIELDS
 from converters.sources.leftovers import is_metadata
 
-IMAGES = ("image", "images")
-QUESTIONS = ("instruction", "prompt", "question", "query", "problem")
-ANSWERS = ("output", "completion", "response", "answer", "target", "solution", "chosen", "pos_resp")
-CONTEXTS = ("input", "context")
+ANY_ANSWERS = (*ANSWERS, *PREFERRED_ANSWERS)
 
 
-def turn_list(name: str, field: str, title: str | None = None) -> Form:
-    others = () if title else TURN_LISTS  # the user has said which one is meant
-    may_use = (*FRAME, *LAST_ANSWERS, *REASONING, *others)
-    return Form(name, (field,), TurnList(field, title or field), may_use)
-
-
-def pair(name: str, read: QuestionAndAnswer) -> Form:
-    leaves_instruction = read.question not in ("instruction", "question")
-    not_beside = ("instruction",) if leaves_instruction else ()
-    may_use = (*FRAME, *REASONING, *read.contexts)
-    return Form(name, (read.question, read.answer), read, may_use, not_beside)
+def _pair(name: str, question: str, answer: str, contexts: tuple[str, ...] = ()) -> Form:
+    return QuestionAndAnswer(question, answer, contexts).form(name)
 
 
 def _only_pair(name: str, question: str, answer: str) -> Form:
     """These names are so common that a second question or answer leaves the choice open."""
-    form = pair(name, QuestionAndAnswer(question, answer, CONTEXTS))
-    rivals = QUESTIONS if answer == "chosen" else (*QUESTIONS, *ANSWERS)
-    return replace(form, not_beside=rivals)
+    return replace(_pair(name, question, answer, CONTEXTS), not_beside=(*QUESTIONS, *ANY_ANSWERS))
 
 
+# A record with one field of these is told that the other is missing.
+BEST_KNOWN_PAIRS = [
+    _pair("alpaca", "instruction", "output", CONTEXTS),
+    _pair("prompt-completion", "prompt", "completion", CONTEXTS),
+]
 USUAL_PAIRS = [
-    pair("alpaca", QuestionAndAnswer("instruction", "output", CONTEXTS)),
-    pair("prompt-completion", QuestionAndAnswer("prompt", "completion", CONTEXTS)),
-    pair("alpaca", QuestionAndAnswer("instruction", "target", CONTEXTS)),
-    pair("adgen", QuestionAndAnswer("content", "summary")),
-    pair("input-target", QuestionAndAnswer("input", "target")),
+    *BEST_KNOWN_PAIRS,
+    _pair("alpaca", "instruction", "target", CONTEXTS),
+    _pair("adgen", "content", "summary"),
+    _pair("input-target", "input", "target"),
 ]
 TEXT = Form(
     "text",
@@ -69,33 +66,26 @@ FORMS = [
     *USUAL_PAIRS,
     # Beside anything else, these may be an Alpaca record with a misspelt instruction.
     replace(
-        pair("input-output", QuestionAndAnswer("input", "output")),
-        allows=lambda name: name in (*FRAME, *REASONING) or is_metadata(name),
+        _pair("input-output", "input", "output"),
+        allows=lambda name: name in (*DIALOGUE_FIELDS, *REASONING) or is_metadata(name),
     ),
-    Form("cauldron", ("texts",), from_cauldron, (*FRAME, *IMAGES)),
-    Form(
-        "squad", ("context", "question", "answers"), from_squad, metadata=("title", "is_impossible")
-    ),
-    Form(
-        "hellaswag",
-        ("ctx_a", "endings"),
-        from_hellaswag,
-        ("activity_label", "ctx_b", "label"),
-        metadata=("ind", "ctx", "split_type"),
-    ),
-    Form("moss", ("chat", "meta_instruction"), from_moss, FRAME),
+    CAULDRON,
+    SQUAD,
+    HELLASWAG,
+    MOSS,
     _only_pair("dolly", "instruction", "response"),
     _only_pair("openorca", "question", "response"),
     _only_pair("query-response", "query", "response"),
-    *(_only_pair("preference", question, side) for question in QUESTIONS for side in ANSWERS[-2:]),
-    *(_only_pair("question-answer", q, answer) for q in QUESTIONS for answer in ANSWERS[:-2]),
-    *(pair("preference", QuestionAndAnswer(question, "chosen")) for question in CONTEXTS),
-    Form("preference", ("chosen_messages",), WholeSide("chosen_messages"), FRAME),
-    Form("preference", ("chosen",), WholeSide("chosen"), FRAME, (*QUESTIONS, "text")),
+    *PREFERENCES_WITH_QUESTION,
+    *(_only_pair("question-answer", q, answer) for q in QUESTIONS for answer in ANSWERS),
+    *OTHER_PREFERENCES,
     TEXT,
 ]
+BUNDLES = [SEED_TASKS]
+
 FORM_NAMES = list(dict.fromkeys(form.name for form in FORMS))
 KNOWN_FIELDS = {
     *(field for form in FORMS for field in (*form.needs, *form.may_use, *form.not_beside)),
-    *("instances", *IMAGES),
+    *(field for bundle in BUNDLES for field in bundle.needs),
+    *IMAGE_FIELDS,
 }

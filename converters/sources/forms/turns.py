@@ -11,7 +11,9 @@ from converters.sources.forms.calls import read_calls, read_tools
 from converters.sources.forms.parts import fill_result, read_parts
 from converters.sources.leftovers import TURN, Leftovers
 
-REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+ROLE_KEYS, TEXT_KEYS = ("from", "role"), ("value", "content")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+REASONING = (*_REASONING_KEYS, "complex_cot")  # beside an answer that is no turn
 _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
     "system": ("system", "developer"),
     "user": ("user", "human"),
@@ -41,7 +43,7 @@ class Turn(NamedTuple):
 class TurnReader:
     """It also gathers what the turns of the present record hold beside messages."""
 
-    reads_only_turns: ClassVar[bool] = False  # and nothing that completes or judges them
+    only_optional_fields: ClassVar[tuple[str, ...] | None] = None  # if forms may use no others
 
     def __init__(self, source: Source, reads_pairs: bool = False) -> None:
         self.reads_pairs = reads_pairs
@@ -53,36 +55,34 @@ class TurnReader:
         self._roles = {name: role for name, role in self._roles.items() if name not in callers}
         self._callers = callers.union(_CALL_ROLES) - self._roles.keys()
         self.has_one_system, self.names_label = source.llama_factory, "label" in source.fields
-        named = {slot: fold(name) for slot, name in source.fields.items()}
-        self._role_keys = [named["role"]] if "role" in named else ["from", "role"]
-        self._text_keys = [named["content"]] if "content" in named else ["value", "content"]
+        self._role_keys, self._text_keys = turn_keys(source)
         self.leftovers = Leftovers(source.ignore_fields)
         self.tools: list[dict[str, Any]] = []  # GLM-4 lists them in its system turn
         self.notes: list[Notice] = []
 
     def read(self, field: str, value: Any) -> list[Message]:
         turns = value if type(value) is list else as_list(field, value)
-        if plain := self._plain(turns):
-            return plain
+        if simple := self._read_simple(turns):
+            return simple
         messages: list[Message] = []
         for number, turn in enumerate(turns):
             self._add(messages, f"{field}[{number}]", turn)
         return messages
 
-    def _plain(self, turns: list[Any]) -> list[Message] | None:
+    def _read_simple(self, turns: list[Any]) -> list[Message] | None:
         """Nearly every turn is just a known role and its text."""
         roles = self._roles
         for role_key, text_key in zip(self._role_keys, self._text_keys, strict=False):
             try:
-                plain = [
+                simple = [
                     Message(roles[turn[role_key]], turn[text_key])
                     for turn in turns
                     if len(turn) == 2 and type(turn[text_key]) is str
                 ]
             except (KeyError, TypeError, IndexError):
                 continue
-            if len(plain) == len(turns):
-                return plain
+            if len(simple) == len(turns):
+                return simple
         return None
 
     def _add(self, messages: list[Message], place: str, value: Any) -> None:
@@ -179,7 +179,16 @@ class TurnReader:
         return [Message("assistant", "", _is_trained(place, fields), (call,)), result]
 
 
-def take_reasoning(fields: dict[str, Any], keys: tuple[str, ...] = REASONING_KEYS) -> str:
+def turn_keys(source: Source) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The keys that may hold a turn's role, and those that may hold its text."""
+    role, text = source.fields.get("role"), source.fields.get("content")
+    return (
+        ROLE_KEYS if role is None else (fold(role),),
+        TEXT_KEYS if text is None else (fold(text),),
+    )
+
+
+def take_reasoning(fields: dict[str, Any], keys: tuple[str, ...] = _REASONING_KEYS) -> str:
     key = next((key for key in keys if isinstance(fields.get(key), str) and fields[key]), None)
     return str(fields.pop(key)) if key else ""
 

@@ -26,15 +26,23 @@ _UNDESIRABLE = drop_reason(
     "--ignore-field label.",
 )
 
-PLAIN_FRAME = ("history", "system", "tools", "functions")
-_SYSTEM = ("system", "system_prompt", "system_message", "meta_instruction")
+SYSTEM_FIELDS = ("system", "system_prompt", "system_message", "meta_instruction")
+TOOL_FIELDS = ("tools", "functions")
 _VERDICTS = ("label", "kto_tag")
 _MEDIA = ("audios", "videos", "audio", "video")
 _TEMPLATE_ARGS = "chat_template_kwargs"
-FRAME = (*PLAIN_FRAME, *_SYSTEM, *_VERDICTS, *_MEDIA, *REJECTED, _TEMPLATE_ARGS)
+DIALOGUE_FIELDS = (
+    "history",
+    *TOOL_FIELDS,
+    *SYSTEM_FIELDS,
+    *_VERDICTS,
+    *_MEDIA,
+    *REJECTED,
+    _TEMPLATE_ARGS,
+)
 
 
-def framed(fields: Fields, turns: TurnReader, messages: list[Message]) -> Conversation:
+def complete_dialogue(fields: Fields, turns: TurnReader, messages: list[Message]) -> Conversation:
     if not (fields or turns.tools):
         return Conversation(messages)
     _check_verdict(fields, turns.names_label)
@@ -90,7 +98,7 @@ def _check_media(fields: Fields, messages: list[Message]) -> None:
 
 
 def _system(fields: Fields, turns: TurnReader) -> str:
-    key = next((key for key in _SYSTEM if not is_empty(fields.get(key, ""))), "system")
+    key = next((key for key in SYSTEM_FIELDS if not is_empty(fields.get(key, ""))), "system")
     value = fields.pop(key, None)
     if isinstance(value, list):  # Anthropic's parts
         return read_parts(Message("system", ""), key, value, turns.leftovers)[0].content

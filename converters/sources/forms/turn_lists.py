@@ -1,0 +1,97 @@
+"""Records that hold a list of turns, and perhaps the last answer beside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from converters.core.conversation import Document, Item, Message
+from converters.core.errors import DroppedRecord, MalformedRecord
+from converters.core.rejects import NO_ANSWER
+from converters.sources.forms.answers import answer_turns, as_turns_if_json, continued
+from converters.sources.forms.dialogue_fields import DIALOGUE_FIELDS, complete_dialogue
+from converters.sources.forms.form import Fields, Form
+from converters.sources.forms.turns import REASONING, TurnReader, take_reasoning
+from converters.sources.leftovers import is_empty, repeats
+
+# Of these, a record may have two only if they say the same.
+TURN_LISTS = ("conversations", "messages", "conversation")
+_LAST_ANSWERS = ("chosen", "output", "response", "completion", "answer", "target")
+
+
+def turn_list(name: str, field: str, title: str | None = None) -> Form:
+    others = () if title else TURN_LISTS  # the user has said which one is meant
+    may_use = (*DIALOGUE_FIELDS, *_LAST_ANSWERS, *REASONING, *others)
+    return Form(name, (field,), TurnList(field, title or field), may_use)
+
+
+def as_record(turns: list[Any], named: Mapping[Any, str]) -> dict[str, Any]:
+    """For a record that is just a list of turns."""
+    return {named.get("conversation", "messages"): turns}
+
+
+@dataclass(frozen=True)
+class TurnList:
+    field: str
+    title: str  # the field's name in the record
+
+    def __call__(self, fields: Fields, turns: TurnReader) -> Item:
+        value = fields.pop(self.field)
+        item: Item
+        if text := _pretraining_text(value):
+            item = Document(text)
+        else:
+            messages = turns.read(self.title, value)
+            if fields:
+                messages = self._only_dialogue(fields, turns, messages)
+                messages = _with_last_answer(fields, turns, messages)
+            item = complete_dialogue(fields, turns, messages)
+        chosen = fields.get("chosen", "")
+        if turns.reads_pairs and not (is_empty(chosen) or repeats("chosen", chosen, item)):
+            raise DroppedRecord(NO_ANSWER, "its turns end on another answer than 'chosen'")
+        return item
+
+    def _only_dialogue(
+        self, fields: Fields, turns: TurnReader, messages: list[Message]
+    ) -> list[Message]:
+        for other in TURN_LISTS:
+            value = fields.get(other)
+            if isinstance(value, list) or (isinstance(value, str) and value.startswith("[")):
+                second = turns.read(other, fields.pop(other))
+                if messages and second and second != messages:
+                    raise MalformedRecord(
+                        f"it has two dialogues, '{self.title}' and '{other}'. "
+                        "Name the one to leave out with --ignore-field"
+                    )
+                messages = messages or second
+        return messages
+
+
+def _pretraining_text(turns: Any) -> str | None:
+    """xtuner stores a document as one exchange with no question."""
+    if type(turns) is list and len(turns) == 1 and isinstance(turn := turns[0], dict):
+        filled = {key: value for key, value in turn.items() if not (value is None or value == "")}
+        if "input" in turn and filled.keys() == {"output"} and isinstance(turn["output"], str):
+            return turn["output"]
+    return None
+
+
+def _with_last_answer(fields: Fields, turns: TurnReader, messages: list[Message]) -> list[Message]:
+    """The last answer may lie beside the turns."""
+    keys = [key for key in _LAST_ANSWERS if not is_empty(fields.get(key, ""))]
+    if not keys or (len(keys) > 1 and "chosen" not in keys):
+        return messages
+    value = as_turns_if_json(fields[keys[0]]) if "chosen" in keys else fields[keys[0]]
+    is_open = bool(messages) and messages[-1].role != "assistant"
+    if "chosen" in keys and isinstance(value, list | dict):
+        whole = continued(messages, answer_turns("chosen", value, turns))
+    elif is_open and isinstance(value, str):
+        whole = [
+            *messages,
+            Message("assistant", value, reasoning=take_reasoning(fields, REASONING)),
+        ]
+    else:
+        return messages
+    if not is_open and whole != messages:
+        return messages
+    del fields[keys[0]]
+    return whole
