@@ -14,7 +14,7 @@ from converters.pipeline.plan.samples import EncodeTotals, InputPlace, SampleCol
 from converters.pipeline.plan.warnings import notices_of
 from converters.pipeline.request import Request
 from converters.pipeline.train_config import warnings_on_job, warnings_on_target
-from converters.sources.inputs import Input
+from converters.sources.inputs import BaseInput
 from converters.sources.mock import is_mock_tokenizer
 
 _HEADER_CUT = warning(
@@ -39,7 +39,7 @@ class Conversion:
             self.job = replace(self.job, fast=self.recipe.encoder == "fast")
         self.ids = self.job.ids  # loads the encoders: before the workers fork, and any work
 
-    def collector(self, inputs: list[Input]) -> SampleCollector:
+    def collector(self, inputs: list[BaseInput]) -> SampleCollector:
         places = [InputPlace(entry.name, entry.source_number, entry.split) for entry in inputs]
         return SampleCollector(places, self.ids.size)
 

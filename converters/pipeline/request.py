@@ -23,7 +23,7 @@ from converters.sources.dataset_info import sources_of
 from converters.sources.fields import fold
 from converters.sources.filters import Filter
 from converters.sources.forms.table import FORM_NAMES
-from converters.sources.inputs import Input, Transform, find_inputs, refuse_remote_sources
+from converters.sources.inputs import BaseInput, Transform, find_inputs, refuse_remote_sources
 from converters.sources.rewriting import Rewriter
 
 _USUAL = Recipe(sources=[], tokenizer="")
@@ -43,7 +43,7 @@ class Request:
         name = self.recipe.train_config
         return self.base / Path(name).expanduser() if name else None
 
-    def inputs(self) -> list[Input]:
+    def inputs(self) -> list[BaseInput]:
         mock = mock_settings(self.recipe)
         found = find_inputs(self.recipe.sources, self.base, self.objects, mock, self.notices)
         return [entry.transformed(self.transform) for entry in found] if self.transform else found

@@ -25,7 +25,7 @@ from converters.pipeline.encode.job import EncodeJob
 from converters.pipeline.plan.planner import PlanSettings
 from converters.pipeline.plan.selection import SelectionSettings
 from converters.pipeline.write.stage import WriteSettings
-from converters.sources.inputs import Input
+from converters.sources.inputs import BaseInput
 from converters.sources.mock import MockSettings, is_mock_tokenizer, mock_vocab_size
 
 _FAST_FROM_BYTES = 16 << 20  # below this, loading fastokens takes longer than it saves
@@ -99,7 +99,7 @@ def model_files(recipe: Recipe, base: Path) -> ModelFiles:
 
 
 def encode_job(
-    recipe: Recipe, model: ModelFiles, base: Path, inputs: list[Input], notices: Notices
+    recipe: Recipe, model: ModelFiles, base: Path, inputs: list[BaseInput], notices: Notices
 ) -> EncodeJob:
     layout, mock = layout_of(load_target(recipe.target)), mock_settings(recipe)
     default = recipe.template or layout.default_template

@@ -7,7 +7,7 @@ from typing import Any
 
 from converters.sources.containers.chunks import Parsed
 from converters.sources.feed import RECORDS_WITH_IMAGES, RecordLimits
-from converters.sources.inputs import Input
+from converters.sources.inputs import BaseInput
 
 _RECORDS, _CHUNKS = 4000, 4  # shared among the inputs, by size
 _FEWEST_RECORDS = 50
@@ -16,13 +16,13 @@ _MOST_INPUTS = 64
 
 @dataclass
 class Excerpt:
-    input: Input
+    input: BaseInput
     chunk: Parsed
     is_whole: bool
     estimated_records: int | None  # in all of the input
 
 
-def take_excerpts(inputs: list[Input], may_have_images: bool) -> list[Excerpt]:
+def take_excerpts(inputs: list[BaseInput], may_have_images: bool) -> list[Excerpt]:
     chosen = _spread(inputs)
     budget = RECORDS_WITH_IMAGES if may_have_images else _RECORDS
     total = sum(max(1, entry.size) for entry in chosen)
@@ -35,7 +35,7 @@ def take_excerpts(inputs: list[Input], may_have_images: bool) -> list[Excerpt]:
     return excerpts
 
 
-def _spread(inputs: list[Input]) -> list[Input]:
+def _spread(inputs: list[BaseInput]) -> list[BaseInput]:
     """Of very many files, some from all over each source."""
     if len(inputs) <= _MOST_INPUTS:
         return inputs
@@ -46,7 +46,7 @@ def _spread(inputs: list[Input]) -> list[Input]:
     return chosen
 
 
-def _excerpt(entry: Input, wanted: int, most_chunks: int, allowed: int | None) -> Excerpt:
+def _excerpt(entry: BaseInput, wanted: int, most_chunks: int, allowed: int | None) -> Excerpt:
     wanted = wanted if allowed is None else min(wanted, allowed)
     records: list[Any] = []
     lines: list[int] = []

@@ -38,7 +38,7 @@ _ROLES = {
 _COLUMNS = {*_USUAL_COLUMNS, *_ANY_SLOTS, "history", "chosen", "rejected", "videos", "audios"}
 
 
-class _Entry(msgspec.Struct):
+class _DatasetEntry(msgspec.Struct):
     hf_hub_url: str | None = None
     ms_hub_url: str | None = None
     om_hub_url: str | None = None
@@ -69,7 +69,7 @@ def sources_of(
             close = difflib.get_close_matches(name, entries, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "Check --dataset."
             raise MindshardError(f"{where}: there is no such entry. {hint}")
-        entry = checked(entries[name], _Entry, where)
+        entry = checked(entries[name], _DatasetEntry, where)
         for key in _unknown_keys(entries[name], entry):
             notices.add(_UNKNOWN_KEY.filled(where=where, key=key))
         if wants_pairs and not entry.ranking:
@@ -92,15 +92,15 @@ def _read(path: Path) -> dict[str, Any]:
     return entries
 
 
-def _unknown_keys(given: dict[str, Any], entry: _Entry) -> list[str]:
+def _unknown_keys(given: dict[str, Any], entry: _DatasetEntry) -> list[str]:
     return [
-        *(key for key in given if key not in _Entry.__struct_fields__),
+        *(key for key in given if key not in _DatasetEntry.__struct_fields__),
         *(key for key in entry.columns or () if key not in _COLUMNS),
         *(key for key in entry.tags if key not in _ROLES | _TURN_SLOTS),
     ]
 
 
-def _origin(entry: _Entry, folder: Path, where: str) -> dict[str, Any]:
+def _origin(entry: _DatasetEntry, folder: Path, where: str) -> dict[str, Any]:
     """In LLaMA-Factory's order of priority."""
     if entry.hf_hub_url:
         place = {"hub": entry.hf_hub_url, "config": entry.subset, "data_dir": entry.folder}
@@ -119,7 +119,7 @@ def _origin(entry: _Entry, folder: Path, where: str) -> dict[str, Any]:
     return place | ({"image_folder": str(folder)} if "images" in (entry.columns or ()) else {})
 
 
-def _fields(entry: _Entry, where: str) -> dict[str, str]:
+def _fields(entry: _DatasetEntry, where: str) -> dict[str, str]:
     """Once `columns` is given, a column that it leaves out has no default."""
     given = _USUAL_COLUMNS if entry.columns is None else entry.columns
     columns = {key: name for key, name in given.items() if name}
@@ -144,7 +144,7 @@ def _fields(entry: _Entry, where: str) -> dict[str, str]:
     return {slot: named[key] for key, slot in (slots | _TURN_SLOTS).items() if key in named}
 
 
-def _roles(entry: _Entry) -> dict[str, str]:
+def _roles(entry: _DatasetEntry) -> dict[str, str]:
     """An `openai` entry may give calls the assistant's own tag."""
     named = ((entry.tags.get(key), role) for key, role in reversed(_ROLES.items()))
     return {name: role for name, role in named if name}

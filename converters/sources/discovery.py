@@ -19,9 +19,9 @@ from converters.sources.file_names import (
     holds_no_records,
 )
 from converters.sources.tally import Tally
-from converters.sources.walk import NO_RECORDS, REACHED_AGAIN, Walk
+from converters.sources.walk import DUPLICATE_LINK, NO_RECORDS, Walk
 
-_OTHER_KIND = warning(
+_UNKNOWN_ENDING = warning(
     "unknown_file_ending",
     "Did not read {count} file{s} that may hold data: {places}.",
     f"A folder gives the files that end in {', '.join(DATA_SUFFIXES)}. Name others as INPUTs or "
@@ -37,13 +37,13 @@ _SAVED_DATASET = warning(
     "Did not read {count} folder{s} saved by `datasets`: {places}.",
     "Name each as an INPUT.",
 )
-_BESIDE_SAVED = warning(
+_INSIDE_SAVED = warning(
     "inside_saved_dataset",
     "Did not read {count} file{s} inside a folder saved by `datasets`: {places}.",
     "Name each as an INPUT, if it holds data.",
 )
-_NAMESAKES = warning(
-    "namesakes",
+_ONLY_ENDINGS_DIFFER = warning(
+    "only_endings_differ",
     "Read {count} files whose names differ only in their endings: {places}.",
     "If they hold the same records, those are trained twice: name the files that you want.",
 )
@@ -79,27 +79,27 @@ def expand(pattern: str, base: Path, tally: Tally, is_prose: Callable[[str], boo
     if path.is_dir():
         names = _outside_saved_datasets(names, base, walk)
         readable = (*DATA_SUFFIXES, TEXT_SUFFIX)
-        names = without(names, _OTHER_KIND, lambda name: data_suffix(name) not in readable)
+        names = without(names, _UNKNOWN_ENDING, lambda name: data_suffix(name) not in readable)
     if any(data_suffix(name) != TEXT_SUFFIX for name in names):
         # A glob says more than a folder does: it may well be meant for JSON in a .txt file.
         is_left = (lambda _: True) if path.is_dir() else is_prose
         names = without(
             names, _TEXT_BESIDE_DATA, lambda n: data_suffix(n) == TEXT_SUFFIX and is_left(n)
         )
-    names = without(names, REACHED_AGAIN, _second_names(names, base).__contains__)
+    names = without(names, DUPLICATE_LINK, _second_names(names, base).__contains__)
     if not names:
         raise _nothing_to_read(pattern, path.is_dir(), walk)
     _report(walk, tally)
     stems = Counter(data_stem(name) for name in names if data_suffix(name) in DATA_SUFFIXES)
-    tally.add_files(_NAMESAKES, [name for name in names if stems[data_stem(name)] > 1])
+    tally.add_files(_ONLY_ENDINGS_DIFFER, [name for name in names if stems[data_stem(name)] > 1])
     return names
 
 
-def name_strangers_in_saved_dataset(folder: str, base: Path, tally: Tally) -> None:
+def warn_of_files_in_saved_dataset(folder: str, base: Path, tally: Tally) -> None:
     walk = Walk(base)
     walk.folder(os.path.expanduser(folder))
     others = (n for n in walk.files if not _WRITTEN_BY_DATASETS.fullmatch(os.path.basename(n)))
-    tally.add_files(_BESIDE_SAVED, sorted(name for name in others if not holds_no_records(name)))
+    tally.add_files(_INSIDE_SAVED, sorted(name for name in others if not holds_no_records(name)))
 
 
 def _earlier_outputs(base: Path) -> Callable[[str], bool]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from converters.core.notices import remark
 from converters.sources.containers.chunks import Chunk, Parsed
 from converters.sources.containers.extents import Extent
-from converters.sources.inputs import FileInput, Input
+from converters.sources.inputs import BaseInput, FileInput
 
 RECORDS_WITH_IMAGES = 64  # a megabyte of records can name gigabytes of images
 _WORTH_SHARING = 4 << 20
 _PAST_THE_LIMIT = remark(
-    "past_the_limit",
+    "inputs_past_limit",
     "The limit was reached before {count} more input{s}: {places}.",
 )
 
@@ -23,11 +23,11 @@ class RecordLimits:
     def __init__(self) -> None:
         self._taken = Counter[tuple[int, str]]()
 
-    def left_for(self, entry: Input) -> int | None:
+    def left_for(self, entry: BaseInput) -> int | None:
         limit = entry.source.limit
         return limit and max(0, limit - self._taken[entry.source_number, entry.split])
 
-    def take(self, entry: Input, records: int) -> None:
+    def take(self, entry: BaseInput, records: int) -> None:
         self._taken[entry.source_number, entry.split] += records
 
 
@@ -40,7 +40,7 @@ class InputChunk:
 
 
 def feed(
-    inputs: list[Input],
+    inputs: list[BaseInput],
     may_have_images: bool,
     share_reading: Callable[[FileInput], None] | None = None,
 ) -> Iterator[InputChunk]:
@@ -75,7 +75,7 @@ def feed(
         before += entry.size
 
 
-def feed_rest(inputs: list[Input], number: int, records_done: int) -> Iterator[InputChunk]:
+def feed_rest(inputs: list[BaseInput], number: int, records_done: int) -> Iterator[InputChunk]:
     """The chunks of one input, but for its first records."""
     entry, before = inputs[number], sum(entry.size for entry in inputs[:number])
     for count, (chunk, share, sha256) in enumerate(entry.chunks()):

@@ -23,7 +23,7 @@ from converters.sources.containers.detect import file_chunks, file_extents, is_p
 from converters.sources.containers.extents import Extent
 from converters.sources.containers.objects import object_chunks
 from converters.sources.containers.reading import Reading
-from converters.sources.discovery import expand, is_saved_dataset, name_strangers_in_saved_dataset
+from converters.sources.discovery import expand, is_saved_dataset, warn_of_files_in_saved_dataset
 from converters.sources.file_names import data_stem, data_suffix
 from converters.sources.forms.reader import RecordReader
 from converters.sources.forms.turn_lists import as_record
@@ -40,8 +40,8 @@ _UNKNOWN_SPLIT = warning(
 
 Transform = Callable[[dict[str, Any], str], dict[str, Any]]  # takes a record and its split
 
-_NOT_FOR_TRAINING = warning(
-    "not_for_training",
+_TEST_FILE_IN_TRAIN = warning(
+    "test_file_in_train",
     "{count} file{s} went into the train split, although the name says otherwise: {places}.",
     "In a recipe, give such files a source of their own, with `into: test` or `into: validation`.",
     manual="See [a source](recipes.md#a-source).",
@@ -49,7 +49,9 @@ _NOT_FOR_TRAINING = warning(
 
 
 @dataclass
-class Input(ABC):
+class BaseInput(ABC):
+    """Gives an input's chunks. `manifest.Input` is what the manifest keeps of it."""
+
     name: str
     reading: Reading
     source_number: int
@@ -76,7 +78,7 @@ class Input(ABC):
     @abstractmethod
     def describe(self) -> manifest.Input: ...
 
-    def transformed(self, transform: Transform) -> "Input":
+    def transformed(self, transform: Transform) -> "BaseInput":
         whole = replace(self, reading=replace(self.reading, is_transformed=True))
 
         def records() -> Iterator[Any]:
@@ -91,7 +93,7 @@ class Input(ABC):
 
 
 @dataclass
-class FileInput(Input):
+class FileInput(BaseInput):
     path: Path
     modified: int
     pending_sha256: Callable[[], str] | None = None  # waits for the worker that hashes it
@@ -136,7 +138,7 @@ class FileInput(Input):
 
 
 @dataclass
-class StreamInput(Input):
+class StreamInput(BaseInput):
     """Its hash and size are those of the records as they were read."""
 
     records: Iterable[Any] | collections.ArrowRows
@@ -166,7 +168,7 @@ class StreamInput(Input):
 
 
 @dataclass
-class MockInput(Input):
+class MockInput(BaseInput):
     """Its hash is that of the settings, which decide every id."""
 
     settings: MockSettings
@@ -186,7 +188,7 @@ class MockInput(Input):
     def describe(self) -> manifest.Input:
         return manifest.Input(self.name, self.source_number, self.split, self.size, self._sha256)
 
-    def transformed(self, transform: Transform) -> Input:
+    def transformed(self, transform: Transform) -> BaseInput:
         return self
 
 
@@ -196,10 +198,10 @@ def find_inputs(
     objects: Mapping[int, Any],
     mock: MockSettings | None,
     notices: Notices,
-) -> list[Input]:
+) -> list[BaseInput]:
     """`objects` holds the records of the sources that come from Python, by source number."""
     refuse_remote_sources(sources)
-    inputs: list[Input] = []
+    inputs: list[BaseInput] = []
     tally = Tally(notices)
     for number, source in enumerate(sources):
         reader = RecordReader(source)
@@ -216,7 +218,7 @@ def find_inputs(
             data = collections.load_with_datasets(source, base)
             inputs += _streams(number, reading, base, data, notices)
             if source.path:
-                name_strangers_in_saved_dataset(source.path, base, tally)
+                warn_of_files_in_saved_dataset(source.path, base, tally)
     return inputs
 
 
@@ -229,7 +231,7 @@ def _below(base: Path, name: str) -> Path:
     return (base / Path(name).expanduser()).absolute()
 
 
-def _mock(number: int, reading: Reading, rows: int, settings: MockSettings) -> Input:
+def _mock(number: int, reading: Reading, rows: int, settings: MockSettings) -> BaseInput:
     source = reading.source
     own = source.split or "train"
     split, size = source.into or standard_split(own) or "train", 4 * rows * settings.length
@@ -238,7 +240,7 @@ def _mock(number: int, reading: Reading, rows: int, settings: MockSettings) -> I
 
 def _streams(
     number: int, reading: Reading, base: Path, data: Any, notices: Notices
-) -> Iterator[Input]:
+) -> Iterator[BaseInput]:
     source = reading.source
     images = _below(base, source.image_folder or "")
     for part in collections.collections_of(data, source):
@@ -250,7 +252,7 @@ def _streams(
             notices.add(_UNKNOWN_SPLIT.filled(name=name))
 
 
-def _files(number: int, reading: Reading, base: Path) -> Iterator[Input]:
+def _files(number: int, reading: Reading, base: Path) -> Iterator[BaseInput]:
     source = reading.source
     split = source.into or standard_split(source.split or "train")
     if split is None or "[" in (source.split or ""):
@@ -262,7 +264,7 @@ def _files(number: int, reading: Reading, base: Path) -> Iterator[Input]:
         source.path or "", base, reading.tally, lambda name: is_prose(base / name, name, reading)
     )
     if len(names) > 1 and split == "train":
-        reading.tally.add_files(_NOT_FOR_TRAINING, _held_out_by_name(names))
+        reading.tally.add_files(_TEST_FILE_IN_TRAIN, _held_out_by_name(names))
     for name in names:
         images = _below(base, source.image_folder or str(Path(name).parent))
         path = base / name

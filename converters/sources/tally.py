@@ -1,4 +1,4 @@
-"""What reading passes over or doubts: one line for each kind, however many files have it."""
+"""What reading passes over or warns of: one line for each kind, however many files have it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ _PLACES_SHOWN = 10
 
 
 @dataclass
-class _Line:
+class _Occurrences:
     count: int = 0
     places: list[tuple[str, str]] = field(default_factory=list)  # a file, and where in it
     said: Notice | None = None
@@ -20,7 +20,7 @@ class Tally:
 
     def __init__(self, notices: Notices) -> None:
         self._notices = notices
-        self._lines: dict[Notice, _Line] = {}
+        self._found: dict[Notice, _Occurrences] = {}
 
     def add(self, notice: Notice, file: str, where: str = "") -> None:
         self._add(notice, [(file, where)])
@@ -30,22 +30,22 @@ class Tally:
             self._add(notice, [(file, "") for file in files])
 
     def _add(self, notice: Notice, places: list[tuple[str, str]]) -> None:
-        line = self._lines.setdefault(notice, _Line())
-        line.count += len(places)
-        line.places += places[: _PLACES_SHOWN - len(line.places)]
-        old, line.said = line.said, notice.filled(line.count, places=as_utf8(_listed(line)))
+        found = self._found.setdefault(notice, _Occurrences())
+        found.count += len(places)
+        found.places += places[: _PLACES_SHOWN - len(found.places)]
+        old, found.said = found.said, notice.filled(found.count, places=as_utf8(_listed(found)))
         if old:
-            self._notices.replace(old, line.said)
+            self._notices.replace(old, found.said)
         else:
-            self._notices.add(line.said)
+            self._notices.add(found.said)
 
 
-def _listed(line: _Line) -> str:
+def _listed(found: _Occurrences) -> str:
     shown, last = [], None
-    for file, where in line.places:
+    for file, where in found.places:
         shown.append(where if where and file == last else f"{file} {where}".rstrip())
         last = file
-    more = line.count - len(shown)
+    more = found.count - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 

@@ -18,16 +18,16 @@ NO_RECORDS = remark(
     "Passed over {count} name{s} of hidden files, earlier outputs and other things that hold no "
     "records: {places}.",
 )
-REACHED_AGAIN = remark(
-    "reached_again",
+DUPLICATE_LINK = remark(
+    "duplicate_link",
     "Passed over {count} link{s} to what is read anyway, or back to a folder above: {places}.",
 )
-_DANGLING = warning(
+_BROKEN_LINK = warning(
     "broken_link",
     "Found nothing behind {count} link{s}: {places}.",
     "Repair or remove each.",
 )
-_CLOSED = warning(
+_UNREADABLE = warning(
     "unreadable_path",
     "Could not look into {count} path{s}: {places}.",
     "Check the permissions.",
@@ -76,7 +76,7 @@ class Walk:
                 self.files.add(name)
             elif not stat.S_ISDIR(mode):
                 self.left_out[_SPECIAL].add(name)
-            elif name not in self._entered and name not in self.left_out[REACHED_AGAIN]:
+            elif name not in self._entered and name not in self.left_out[DUPLICATE_LINK]:
                 self.left_out[_NOT_ENTERED].add(name)
 
     def _children(self, folder: str, step: str) -> list[str]:
@@ -85,7 +85,7 @@ class Walk:
         try:
             names = sorted(os.listdir(self._base / folder))
         except OSError:
-            self.left_out[_CLOSED].add(folder or ".")
+            self.left_out[_UNREADABLE].add(folder or ".")
             return []
         children = []
         for name in names:
@@ -106,9 +106,9 @@ class Walk:
             pass
         except OSError:
             if not os.path.islink(path):
-                self.left_out[_CLOSED].add(name)
+                self.left_out[_UNREADABLE].add(name)
         if os.path.islink(path):
-            self.left_out[NO_RECORDS if holds_no_records(name) else _DANGLING].add(name)
+            self.left_out[NO_RECORDS if holds_no_records(name) else _BROKEN_LINK].add(name)
         return None
 
     def _folders_from(self, top: str) -> Iterator[str]:
@@ -119,7 +119,7 @@ class Walk:
             folder = waiting.popleft()
             real = (self._base / folder).resolve()
             if real in seen or real in real_top.parents:
-                self.left_out[REACHED_AGAIN].add(folder)
+                self.left_out[DUPLICATE_LINK].add(folder)
                 continue
             seen.add(real)
             self._entered.add(folder)

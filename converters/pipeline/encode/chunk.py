@@ -30,7 +30,7 @@ from converters.sources.filters import Filter
 from converters.sources.forms.reader import FieldUsage, RecordReader
 from converters.sources.images import ImageLoader
 from converters.sources.rewriting import Rewriter
-from converters.sources.suspicions import suspicions
+from converters.sources.suspicious_text import note_suspicious_text
 from converters.vision.cells import pack_images
 
 _SYSTEM_UNUSED = warning(
@@ -82,7 +82,7 @@ class TokenizedChunk:
         self._signatures = signatures_of(self._read.items) if job.needs_signatures else None
         self._tokenized = self._encoder.tokenize(self._read.items)
         for item, notes in zip(self._read.items, self._tokenized.notes, strict=True):
-            suspicions(item, notes)
+            note_suspicious_text(item, notes)
             if self._source.system and isinstance(item, Document):
                 notes.append(_SYSTEM_UNUSED)
 

@@ -12,7 +12,7 @@ from converters.pipeline.encode.task import EncodeTask, TaskResult
 from converters.pipeline.executors.base import Executor
 from converters.pipeline.progress import Progress
 from converters.sources.feed import InputChunk, feed, feed_rest
-from converters.sources.inputs import FileInput, Input
+from converters.sources.inputs import BaseInput, FileInput
 
 
 class SpooledChunk(NamedTuple):
@@ -22,7 +22,7 @@ class SpooledChunk(NamedTuple):
 
 
 def encode_inputs(
-    job: EncodeJob, inputs: list[Input], spool: Path, executor: Executor, progress: Progress
+    job: EncodeJob, inputs: list[BaseInput], spool: Path, executor: Executor, progress: Progress
 ) -> Generator[SpooledChunk, None, None]:
     """In input order, each as soon as it is done."""
     for stale in spool.iterdir():

@@ -12,7 +12,7 @@ from converters.sources.containers.chunks import Chunk
 from converters.sources.containers.compression import is_compressed
 from converters.sources.containers.documents import document_chunks
 from converters.sources.containers.extents import Extent, json_extents
-from converters.sources.containers.json_shapes import looks_like_json, record_chunks
+from converters.sources.containers.json_records import looks_like_json, record_chunks
 from converters.sources.containers.parquet import parquet_chunks, parquet_extents
 from converters.sources.containers.reading import Reading
 from converters.sources.containers.table_header import (

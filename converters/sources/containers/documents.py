@@ -23,8 +23,8 @@ _READ_AS = {
         ("file", "file", "line or paragraph"),
     ]
 }
-_LIKE_A_TABLE = warning(
-    "like_a_table",
+_TABLE_AS_TEXT = warning(
+    "table_read_as_text",
     "Read {count} file{s} with tab-separated columns as plain text: {places}.",
     "For a table, give it a header row, and name its columns with --field question=NAME --field "
     "answer=NAME.",
@@ -39,7 +39,7 @@ def document_chunks(
     reading.tally.add(_READ_AS[by], file.name)
     tabs = [line.strip().count("\t") for line in top if line.strip()]
     if len(tabs) > 1 and min(tabs) == max(tabs) > 0:
-        reading.tally.add(_LIKE_A_TABLE, file.name)
+        reading.tally.add(_TABLE_AS_TEXT, file.name)
     chunk, size = Parsed([], []), 0
     for start, text in _documents(file, lines, by):
         chunk.append(_record(text if by == "file" else text.removesuffix("\n")), start)

@@ -24,14 +24,14 @@ def json_chunks(
     file: TextFile, blocks: Iterator[bytes], flatten: bool = True
 ) -> Iterator[JsonValues]:
     """Without `flatten`, an array is one record."""
-    text, line, in_array, scanner = bytearray(), 1, False, _Scanner()
+    text, line, in_array, scanner = bytearray(), 1, False, _JsonScanner()
     for block in blocks:
         text += block
         while content := _CONTENT.search(text):
             opens_array = content[0] == b"[" and content.start() >= scanner.position
             if flatten and opens_array and not in_array:
                 line += text.count(b"\n", 0, content.end())
-                text, in_array, scanner = text[content.end() :], True, _Scanner()
+                text, in_array, scanner = text[content.end() :], True, _JsonScanner()
             ends, closer, broken = scanner.record_ends(text)
             done = ends[-1] if ends else 0
             if ranges := _ranges(text, ends):
@@ -43,14 +43,14 @@ def json_chunks(
             scanner.position -= done
             if not closer:
                 break
-            in_array, scanner = False, _Scanner()
+            in_array, scanner = False, _JsonScanner()
         if len(text) > limits.RECORD_BYTES:
             raise file.too_large(line)
     if in_array or _CONTENT.search(text):
         raise _derailed(file, line, bytes(text), 0)
 
 
-class _Scanner:
+class _JsonScanner:
     """Looks at each byte once, so that its arrays never outgrow a block."""
 
     def __init__(self) -> None:

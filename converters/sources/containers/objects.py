@@ -48,7 +48,7 @@ def _serialized(record: Any) -> bytes | str:
     if isinstance(record, MalformedRecord):
         return str(record)
     try:
-        serialized = msgspec.msgpack.encode(record, enc_hook=_as_plain_data)
+        serialized = msgspec.msgpack.encode(record, enc_hook=_as_builtin)
     except UnicodeError:
         return "a text holds half of a surrogate pair. Repair the record"
     except (OverflowError, RecursionError, OSError) as error:
@@ -58,7 +58,7 @@ def _serialized(record: Any) -> bytes | str:
     return serialized
 
 
-def _as_plain_data(value: Any) -> Any:
+def _as_builtin(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, str | os.PathLike):

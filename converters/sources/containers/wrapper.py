@@ -19,13 +19,13 @@ _METADATA = re.compile(
     r"(.*_)?(id|version|name|title|description|meta|metadata|info|source|url|licen[cs]e|author"
     r"|date|language|split|type)"
 )
-_KEY_LEFT_OUT = warning(
-    "key_left_out",
+_KEY_BESIDE_DATA = warning(
+    "key_beside_data",
     "Did not read {count} key{s} around the records in `data`: {places}.",
     "Save such records as a file of their own, or put the key into each record.",
 )
-_METADATA_LEFT_OUT = remark(
-    "metadata_left_out",
+_METADATA_BESIDE_DATA = remark(
+    "metadata_beside_data",
     "Passed over {count} key{s} of metadata around the records in `data`: {places}.",
 )
 _NO_QUESTIONS = warning(
@@ -59,7 +59,9 @@ def unwrapped(chunks: Iterator[Chunk], name: str, reading: Reading) -> Iterator[
             reading.tally.add(_NO_QUESTIONS, name, place)
     keys = {(key, _is_metadata(key, value)) for key, value in unread if not is_absent(value)}
     for key, is_metadata in sorted(keys):
-        reading.tally.add(_METADATA_LEFT_OUT if is_metadata else _KEY_LEFT_OUT, name, brief(key))
+        reading.tally.add(
+            _METADATA_BESIDE_DATA if is_metadata else _KEY_BESIDE_DATA, name, brief(key)
+        )
     for start in range(0, len(records), _RECORDS_IN_A_CHUNK):
         yield Parsed(records[start : start + _RECORDS_IN_A_CHUNK])
 

@@ -20,7 +20,7 @@ from converters.sources.images import ImageLoader, image_field, is_visual, liste
 from converters.sources.leftovers import is_metadata, is_prose, repeats
 
 _MAYBE_ABSENT = {type(None), float}
-_MOST_SELECTIONS = 1000
+_MOST_CHOICES = 1000
 _NULL_CHECKS = [(set(form.needs), form.check_nulls) for form in FORMS if form.check_nulls]
 _BUNDLE_METADATA = [name for bundle in BUNDLES for name in bundle.metadata]
 
@@ -34,7 +34,7 @@ class FieldUsage(NamedTuple):
     notes: tuple[Notice, ...] = ()
 
 
-class _Selection(NamedTuple):
+class _FieldChoice(NamedTuple):
     """The form and its fields, as far as they follow from the names of a record's fields."""
 
     form: Form
@@ -63,7 +63,7 @@ class RecordReader:
         self._named_roots = {path.partition(".")[0] for path in self._paths} | set(self._paths)
         self._filtered = {Filter(rule, len).root for rule in source.filters}
         self.slots_found: set[str] = set()  # so that a misspelt optional field is noticed
-        self._selections: dict[tuple[str, ...], _Selection] = {}
+        self._choices: dict[tuple[str, ...], _FieldChoice] = {}
 
     def check_header(self, names: list[str]) -> None:
         """Raise unless a table with these columns holds records of a known form."""
@@ -90,7 +90,7 @@ class RecordReader:
                 raise wrong_kind("record", record, "an object")
             record = as_record(record, self._named)
         is_complete = _MAYBE_ABSENT.isdisjoint(map(type, record.values()))
-        if is_complete and tuple(record) in self._selections and not self._named:
+        if is_complete and tuple(record) in self._choices and not self._named:
             return [record]  # these names are known to be folded already
         fields = self._renamed(record)
         if not is_complete:
@@ -120,26 +120,26 @@ class RecordReader:
         if isinstance(fields, MockTokens):
             return fields, FieldUsage("mock")
         turns, leftovers = self._turns, self._leftovers
-        selection = self._selections.get(tuple(fields)) or self._select(tuple(fields))
+        choice = self._choices.get(tuple(fields)) or self._choose(tuple(fields))
         leftovers.found, turns.tools, turns.notes = [], [], []
-        offered = {name: fields[name] for name in selection.offered}
-        item = selection.form.read(offered, turns)
+        offered = {name: fields[name] for name in choice.offered}
+        item = choice.form.read(offered, turns)
         shown = isinstance(item, Conversation) and is_visual(item, fields, self._expects_images)
         if shown:
             assert isinstance(item, Conversation)
             self._images.attach(item, listed_images(fields))
-        if selection.others_are_metadata and not (offered or leftovers.found or turns.notes):
-            for name in selection.others:
+        if choice.others_are_metadata and not (offered or leftovers.found or turns.notes):
+            for name in choice.others:
                 if is_prose(fields[name]):
                     break
             else:
-                return item, selection.usage
-        unused = offered | {name: fields[name] for name in selection.others}
+                return item, choice.usage
+        unused = offered | {name: fields[name] for name in choice.others}
         if shown:
             unused.pop(image_field(fields), None)
-        return item, self._usage(item, selection.form, unused)
+        return item, self._usage(item, choice.form, unused)
 
-    def _select(self, names: tuple[str, ...]) -> _Selection:
+    def _choose(self, names: tuple[str, ...]) -> _FieldChoice:
         telling = without_other_answers(names, self._named) if self._turns.reads_pairs else names
         form = recognize(telling, self._named, self._forced)
         offered = [
@@ -153,11 +153,11 @@ class RecordReader:
             offered = [name for name in offered if name in (*form.needs, *self._named, *optional)]
         others = [name for name in names if name not in offered and name not in self._filtered]
         are_metadata = not self._named and all(map(is_metadata, others))
-        if len(self._selections) > _MOST_SELECTIONS:
-            self._selections.clear()
+        if len(self._choices) > _MOST_CHOICES:
+            self._choices.clear()
         usage = FieldUsage(form.name, (), tuple(others))
-        self._selections[names] = _Selection(form, offered, others, are_metadata, usage)
-        return self._selections[names]
+        self._choices[names] = _FieldChoice(form, offered, others, are_metadata, usage)
+        return self._choices[names]
 
     def _usage(self, item: Item, form: Form, fields: Fields) -> FieldUsage:
         for name, value in fields.items():

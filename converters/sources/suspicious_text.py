@@ -27,7 +27,7 @@ _AT_END = re.compile(rf"(?:{_MARKER}|</s>|<eos>)\s*$")
 _NAME_GAP = re.compile(r"\{\{(?:model_)?(?:name|author)\}\}", re.IGNORECASE)
 
 
-def suspicions(item: Item, notes: list[Notice]) -> None:
+def note_suspicious_text(item: Item, notes: list[Notice]) -> None:
     if isinstance(item, Conversation) and item.messages:
         if _is_wrapped(item.messages[0].content, item.messages[-1].content):
             notes.append(_PREFORMATTED)
