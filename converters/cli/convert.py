@@ -45,7 +45,7 @@ _FOR_WRITING = ("output", "overwrite", "workers", "executor")
 @click.option(
     "--recipe",
     metavar="FILE",
-    help="A YAML recipe, or a manifest to replay. Other options override it.",
+    help="A YAML recipe, or a manifest to repeat. Other options override it.",
 )
 @recipe_option(
     "dataset_info", "LLaMA-Factory's dataset_info.json, in place of an INPUT.", metavar="FILE"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,6 +13,8 @@ from converters.core.wording import counted
 
 if TYPE_CHECKING:
     from converters.preview.inspect import DecodedRow, Overview
+    from converters.preview.step_records import StepContent
+    from converters.readers.ranks import RankRule
 
 _SPAN = re.compile(r"(\d{1,18})-(\d{1,18})|-?\d{1,18}")
 
@@ -41,6 +44,15 @@ def _spans(_: click.Context, __: click.Parameter, value: str | None) -> list[tup
     metavar="N",
     help="Show the rows that hold an input's Nth record instead.",
 )
+@click.option(
+    "--step",
+    type=click.IntRange(1),
+    metavar="N",
+    help="List the records of this training step instead, counted from 1 over all epochs.",
+)
+@click.option("--train-config", metavar="FILE", help="The job's MindFormers YAML, for --step.")
+@options.ranks
+@options.rank_rule
 @options.split
 @options.decoding_tokenizer
 @options.as_json
@@ -48,6 +60,10 @@ def command(
     path: str,
     spans: list[tuple[int, int]],
     record: int | None,
+    step: int | None,
+    train_config: str | None,
+    ranks: int | None,
+    rank_rule: "RankRule",
     split: str,
     tokenizer: str | None,
     as_json: bool,
@@ -60,12 +76,24 @@ def command(
     from converters.cli.transcript import echo
     from converters.preview import inspect
     from converters.preview.detokenizer import find_detokenizer
+    from converters.preview.step_records import step_content
     from converters.readers import open_shards
+    from converters.readers.steps import read_step_rows
 
-    if spans and record:
-        raise click.UsageError("Choose rows with either --rows or --record.")
+    if sum(map(bool, (spans, record, step))) > 1:
+        raise click.UsageError("Choose rows with either --rows or --record, or else --step.")
+    if bool(step) != bool(train_config) or (ranks and not step):
+        raise click.UsageError("--step needs --train-config, and that and --ranks need --step.")
     shards = open_shards(path, split)
     detokenizer = find_detokenizer(shards.output, tokenizer)
+    if step and train_config:
+        steps = read_step_rows(shards, Path(train_config).expanduser(), ranks, rank_rule)
+        content = step_content(shards, steps, step, detokenizer)
+        if as_json:
+            show_json(content)
+        else:
+            echo(_step_lines(content))
+        return
     overview = inspect.overview(shards, detokenizer)
     if not spans and len(shards):
         spans = [(0, 0 if overview.layout and shards.is_packed else 2)]
@@ -77,6 +105,20 @@ def command(
     echo(_overview_lines(path, overview))
     for row in rows:
         echo(_row_lines(row))
+
+
+def _step_lines(content: "StepContent") -> Iterator[str]:
+    from converters.cli.transcript import heading, one_line, warning_lines
+
+    count = counted(len(content.records), "sample")
+    yield heading(f"Step {content.step:,}, in epoch {content.epoch}: {count}")
+    for entry in content.records:
+        origin = f"  {one_line(entry.file)} record {entry.record}" if entry.file else ""
+        yield (
+            f"rank {entry.rank}  micro-batch {entry.micro_batch}  row {entry.row}{origin}  "
+            f"{entry.trained_tokens} trained | {one_line(entry.question)}"
+        )
+    yield from warning_lines(content.warnings)
 
 
 def _overview_lines(path: str, overview: "Overview") -> Iterator[str]:

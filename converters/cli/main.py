@@ -11,6 +11,7 @@ _COMMANDS = [
     "convert",
     "parity",
     "doctor",
+    "replay",
     "verify",
     "inspect",
     "report",

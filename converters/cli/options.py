@@ -221,3 +221,17 @@ decoding_tokenizer = click.option(
     metavar="PATH|HUB_NAME|demo",
     help="To read a set from another writer as text.  [default: the set's own copy]",
 )
+
+
+ranks = click.option(
+    "--ranks",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The job's data-parallel ranks, if its launcher decides that and not its YAML.",
+)
+rank_rule = click.option(
+    "--rank-rule",
+    type=click.Choice(["stride", "block"]),
+    default="stride",
+    help="How rows are dealt to ranks. block is MindSpore's before 2.6.",
+)

@@ -47,7 +47,7 @@ class Source(
     path: str | None = None
     hub: str | None = None
     mock: Mock | None = None
-    python: bool = False  # the records were handed to `convert`, so no recipe can replay them
+    python: bool = False  # the records were handed to `convert`, so no recipe can repeat them
     name: str | None = None
     config: str | None = None
     revision: str | None = None

@@ -146,7 +146,7 @@ def _recipe_content(recipe: Any) -> tuple[dict[str, Any], Path, str]:
     path = Path(recipe).expanduser()
     if path.name.endswith(MANIFEST) and is_manifest(path):  # it names inputs as the user did
         output = read_output(path)
-        output.require_settings("replay it")
+        output.require_settings("repeat it")
         return msgspec.to_builtins(output.manifest.recipe), Path(), str(path)
     content = parse_yaml(path)
     if not isinstance(content, dict):

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 
 RankRule = Literal["stride", "block"]
+
+
+def check_rank_rule(rule: RankRule) -> None:
+    if rule not in get_args(RankRule):
+        raise MindshardError(f"rank_rule is 'stride' or 'block', not {rule!r}.")
 
 
 def share(rows: int, world_size: int | None) -> int:

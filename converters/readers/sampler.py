@@ -13,9 +13,17 @@ from converters.core.errors import MindshardError
 from converters.core.notices import warning
 from converters.readers import train_config as following
 from converters.readers import wrappers
-from converters.readers.ranks import RankRule, dealt, process_group, resolve_ranks, share, unread
+from converters.readers.ranks import (
+    RankRule,
+    check_rank_rule,
+    dealt,
+    process_group,
+    resolve_ranks,
+    share,
+    unread,
+)
 from converters.readers.shards import Shards
-from converters.readers.shuffle import permutation
+from converters.readers.shuffle import Shuffler
 from converters.sets.locate import PathName
 from converters.trainers.order import JobOrder, TrainerName
 
@@ -30,8 +38,6 @@ _MADE_TOO_EARLY = warning(
     "Make it afterwards, or pass rank and world_size.",
 )
 
-MOST_SHUFFLED_ROWS = 100_000_000  # above this, MindSpore shuffles within windows
-_UNSET_SEED = 5489
 _IDENTITY = ("rows", "shuffle", "seed", "rank_rule", "trainer")
 
 
@@ -83,8 +89,8 @@ class ShardSampler:
         else:
             shards = rows if isinstance(rows, Shards) else None
             self._follow(following.job_order(train_config, shards), rank, world_size)
+        self._shuffler = Shuffler(self.rows, self.seed)
         self._check_order()
-        self._compounded: tuple[int, NDArray[np.int32]] | None = None
         if start_step is None:
             raise MindshardError("This state has no start_step. Resume from the whole state.")
         self._seek(epoch, _at_least(0, "start_step", start_step))
@@ -103,22 +109,13 @@ class ShardSampler:
         self.world_size = None if job.is_full_batch else size or 1
 
     def _check_order(self) -> None:
-        if self.rank_rule not in get_args(RankRule):
-            raise MindshardError(f"rank_rule is 'stride' or 'block', not {self.rank_rule!r}.")
+        check_rank_rule(self.rank_rule)
         if self.trainer not in get_args(TrainerName):
             raise MindshardError(f"trainer is 'graph' or 'pynative', not {self.trainer!r}.")
         if not 0 <= self.seed < 2**32:
             raise MindshardError(f"MindSpore's seeds lie below 2**32, and {self.seed} does not.")
-        if self.shuffle and self.rows > MOST_SHUFFLED_ROWS:
-            raise MindshardError(
-                f"MindSpore's shuffle cannot be followed above {MOST_SHUFFLED_ROWS:,} rows, and "
-                f"there are {self.rows:,}. Convert with --shuffle and read in stored order."
-            )
-        is_unsharded = self.world_size is None or (self.trainer, self.world_size) == ("pynative", 1)
-        if self.shuffle and self.seed == _UNSET_SEED and is_unsharded:
-            raise MindshardError(
-                f"MindSpore takes seed {self.seed} for no seed at all. Use another."
-            )
+        if self.shuffle:
+            self._shuffler.check(self.trainer, self.world_size)
 
     def _seek(self, epoch: int, step: int, earlier: tuple[_Run, ...] = ()) -> None:
         left = self._left_by(earlier)
@@ -196,22 +193,9 @@ class ShardSampler:
             warnings.warn(str(_MADE_TOO_EARLY.filled(processes)), stacklevel=2)
 
     def _shuffled(self) -> NDArray[np.int32]:
-        def of_epoch(epoch: int) -> NDArray[np.int32]:
-            return permutation(self.rows, (self.seed + epoch + 1) % 2**32)
-
-        if self.trainer == "pynative":
-            return of_epoch(0)
         # An epoch keeps the order in which it began.
-        if (self._earlier[0].world_size if self._earlier else self.world_size) is not None:
-            return of_epoch(self.epoch)
-        # Unsharded, each epoch shuffles the order of the one before.
-        if self._compounded is None or self._compounded[0] > self.epoch:
-            self._compounded = 0, of_epoch(0)
-        done, order = self._compounded
-        for epoch in range(done + 1, self.epoch + 1):
-            order = order[of_epoch(epoch)]
-        self._compounded = self.epoch, order
-        return order
+        world_size = self._earlier[0].world_size if self._earlier else self.world_size
+        return self._shuffler.order(self.epoch, self.trainer, world_size)
 
     def __len__(self) -> int:
         return max(0, self._in_whole_steps(share(self._count, self.world_size)) - self.start)

@@ -1,7 +1,7 @@
 """A MindFormers YAML, for either trainer, reduced to what decides how it takes the rows."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -11,6 +11,7 @@ from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.trainers.job import Dataset, Model, Parallelism, TrainingJob
 from converters.trainers.kinds import NEVER_SHIFTS
 
+T = TypeVar("T")
 _MOST_BASES = 16
 _SPLIT_BY_STRATEGY = (1, 2, "semi_auto_parallel", "auto_parallel")
 
@@ -81,7 +82,8 @@ def training_job(content: dict[str, Any], path: Path, split: str = "train") -> T
         )
     keys = ("eval_dataset",) if evaluation else ("train_dataset",)
     dataset_keys = keys if keys[0] in content else ("train_dataset_task", "dataset_config")
-    is_graph, model = dataset.data_loader is not None, _model(path, file)
+    is_graph, model_settings = dataset.data_loader is not None, _model_settings(path, file)
+    model = checked(model_settings, Model, f"{path}: model")
     for key in (*dataset_keys, "data_loader" if is_graph else "dataloader"):
         content = content[key]
     family: Literal["legacy", "glm", "mcore"] = "legacy"
@@ -100,12 +102,18 @@ def training_job(content: dict[str, Any], path: Path, split: str = "train") -> T
         loader=loader,
         loader_settings={str(key): value for key, value in content.items()},
         model=model,
+        model_settings=model_settings,
         model_keys=("model", "model_config") if is_graph else ("model",),
         evaluates=evaluation is not None,
         seed=file.seed if is_graph else file.training.seed,
         batch_size=file.runner_config.batch_size if is_graph else file.training.local_batch_size,
         ranks=_ranks(file),
     )
+
+
+def read_sections(path: Path, kind: type[T]) -> T:
+    """Those keys of a training YAML that `kind` has."""
+    return checked(_without_nulls(content_with_bases(path)), kind, str(path), strict=False)
 
 
 def _ranks(file: _File) -> Parallelism:
@@ -124,7 +132,7 @@ def _ranks(file: _File) -> Parallelism:
     )
 
 
-def _model(path: Path, file: _File) -> Model:
+def _model_settings(path: Path, file: _File) -> dict[str, Any]:
     own = checked(file.model.get("model_config", file.model), dict[str, Any], f"{path}: model")
     arch = file.model.get("arch")
     named = {"type": arch["type"]} if isinstance(arch, dict) and "type" in arch else {}
@@ -132,7 +140,7 @@ def _model(path: Path, file: _File) -> Model:
     if file.pretrained_model_dir and pretrained.is_file():
         content = ModelFiles(file.pretrained_model_dir, {pretrained.name: pretrained})
         inherited = _without_nulls(content.json(pretrained.name))
-    return checked(inherited | own | named, Model, f"{path}: model")
+    return inherited | own | named
 
 
 def content_with_bases(path: Path, depth: int = 0) -> dict[str, Any]:

@@ -48,6 +48,12 @@ class Model(msgspec.Struct):
     use_flash_attention: bool | None = None
     use_attn_mask_compression: bool = False
     use_eod_attn_mask_compression: bool = False
+    calculate_per_token_loss: bool = False
+    compute_dtype: str = "float16"
+    param_init_type: str = "float16"  # this and the next two are a legacy model's
+    embedding_init_type: str = ""
+    layernorm_compute_type: str = "float32"
+    params_dtype: str = "float32"
     rl_config: dict[str, Any] = {}
     dataset_config: dict[str, Any] = {}
 
@@ -82,6 +88,7 @@ class TrainingJob:
     loader: Loader
     loader_settings: dict[str, Any]  # all of them, null ones too
     model: Model
+    model_settings: dict[str, Any]  # all of them
     model_keys: tuple[str, ...]
     evaluates: bool  # `dataset` is the YAML's eval_dataset
     seed: int

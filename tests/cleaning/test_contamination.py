@@ -132,7 +132,7 @@ def test_what_cannot_be_compared_is_said(converted, tmp_path):
             converted([CLEAN], decontaminate=tests)
 
 
-def test_the_flag_repeats_and_the_manifest_replays(tmp_path):
+def test_the_flag_may_come_twice_and_the_manifest_repeats_it(tmp_path):
     write_jsonl(tmp_path / "in.jsonl", [CLEAN, chat(ENGLISH, "a"), chat("q", CHINESE)])
     for name, text in (("en", ENGLISH), ("zh", CHINESE)):
         write_jsonl(tmp_path / f"{name}.jsonl", [{"q": text}])

@@ -45,9 +45,9 @@ def test_writing_a_manifest_again_keeps_what_is_unknown(result, tmp_path):
     assert invoke("verify", tmp_path / "new").exit_code == 0
 
 
-def test_an_unknown_recipe_is_not_replayed_in_part(result, tmp_path):
+def test_an_unknown_recipe_is_not_repeated_in_part(result, tmp_path):
     edit(result.folder, add_unknowns)
-    with pytest.raises(MindshardError, match=r"colour.*novelty.*Upgrade mindshard to replay it"):
+    with pytest.raises(MindshardError, match=r"colour.*novelty.*Upgrade mindshard to repeat it"):
         convert(recipe=result.folder / "manifest.json", output=tmp_path / "again")
 
 

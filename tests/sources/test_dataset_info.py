@@ -183,7 +183,7 @@ def test_num_samples_draws_and_repeats_in_the_order_named(converted, project):
     assert (len(train), len(validation)) == (10, 2) and not {*train} & {*validation}
 
 
-def test_the_manifest_holds_the_recipe_and_replays_without_the_file(project, tmp_path):
+def test_the_manifest_holds_the_recipe_and_repeats_without_the_file(project, tmp_path):
     settings = project(a=({}, [ALPACA]), b=({"formatting": "sharegpt"}, [chat("q", "a")]))
     flags = "--dataset-info", "data", "--dataset", "b, ", "--dataset", "a", "--tokenizer", "demo"
     assert invoke("convert", *flags, "--output", "one", cwd=tmp_path).exit_code == 0

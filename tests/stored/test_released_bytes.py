@@ -1,7 +1,7 @@
 """A spread of conversions gives the bytes that the first release gave.
 
 released_bytes.json was recorded with commit aeb2b78, by running this file as a module. Never record
-it again to make a test pass: users replay their manifests, and expect the same shards.
+it again to make a test pass: users repeat their manifests, and expect the same shards.
 """
 
 import hashlib

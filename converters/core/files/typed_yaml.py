@@ -61,9 +61,10 @@ def read_yaml(path: Path, kind: type[T]) -> T:
     return checked(parse_yaml(path), kind, str(path))
 
 
-def checked(content: Any, kind: type[T], where: str) -> T:
+def checked(content: Any, kind: type[T], where: str, strict: bool = True) -> T:
+    """Unless `strict`, a number may be a text: to YAML 1.1, `1e-6` is one."""
     try:
-        return msgspec.convert(content, kind)
+        return msgspec.convert(content, kind, strict=strict)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
         raise MindshardError(f"{where}: {problem}.{_suggestion(problem, kind)}") from error

@@ -17,7 +17,7 @@ def schema(name):
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
-def test_example_recipes_pass_parity_and_replay(path, tmp_path, monkeypatch):
+def test_example_recipes_pass_parity_and_repeat(path, tmp_path, monkeypatch):
     jsonschema.validate(yaml.safe_load(path.read_text()), schema("recipe"))
     manifest = convert(recipe=path, output=tmp_path / "first")
     jsonschema.validate(json.loads(manifest.to_bytes()), schema("manifest"))

@@ -1,0 +1,1 @@
+"""A MindFormers job, step by step, on a PyTorch model."""

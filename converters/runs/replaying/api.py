@@ -1,0 +1,207 @@
+"""`replay`: what a MindFormers job should log at each step."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, TextIO, get_args
+
+from converters.checks.doctor.diagnosis import diagnose
+from converters.core.errors import MindshardError
+from converters.core.extras import needs_extra
+from converters.core.files.addresses import refuse_addresses
+from converters.core.notices import Notice, warning
+from converters.core.version import VERSION
+from converters.core.wording import printable
+from converters.pipeline.progress import Progress
+from converters.readers.ranks import RankRule
+from converters.runs.record import Limit, MistakenRun, ReplayHeading, ReplayStep, write_line
+from converters.sets.locate import PathName
+from converters.trainers.step.batching import Averaging
+from converters.trainers.step.model_limits import model_limits
+from converters.trainers.step.schedule import Schedule
+
+with needs_extra("torch", "Replaying a job"):
+    import torch
+
+    from converters.runs.replaying import models
+    from converters.runs.replaying.job_steps import JobSteps, read_job
+    from converters.runs.replaying.mistakes import known_mistakes
+    from converters.runs.replaying.processes import this_process
+    from converters.runs.replaying.training import Training
+
+ComputeType = Literal["float32", "bfloat16", "float16"]
+
+_FAULT = warning(
+    "job_has_fault",
+    "The job has the fault {code}: {problem} These figures are no reference for a sound job.",
+    "{fix}",
+    manual="See [the faults that doctor finds](doctor.md#faults).",
+)
+# The set may lie elsewhere on the job's host. Reading the order has compared the shards' names.
+_OF_THIS_HOST = ("file-mode", "files-not-found", "files-not-named")
+_STANDING_STILL = Schedule("ConstantWarmUpLR", learning_rate=0.0)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What `replay` returns, and its file holds."""
+
+    heading: ReplayHeading
+    mistakes: list[MistakenRun] = field(default_factory=list)
+    steps: list[ReplayStep] = field(default_factory=list)
+
+
+def replay(
+    path: PathName,
+    train_config: PathName,
+    model: PathName | torch.nn.Module,
+    output: PathName | None = None,
+    *,
+    steps: int | None = None,
+    frozen: bool = False,
+    layers: int | None = None,
+    averaging: Averaging | None = None,
+    ranks: int | None = None,
+    rank_rule: RankRule = "stride",
+    mistake_steps: int | None = None,
+    device: str | None = None,
+    dtype: ComputeType = "float32",
+    recompute: bool = False,
+    progress: bool = False,
+) -> Replay:
+    """Train `model` as the job in `train_config` would on the set at `path`, and keep its figures.
+
+    `model` is a Hugging Face folder or name, or a module that you built, which is changed in
+    place. Such a module takes `input_ids`, and returns its logits, or something that starts with
+    them. Each line goes to `output` as soon as it is known. `result.heading.limits` names all
+    that was assumed or not followed.
+    """
+    refuse_addresses(path, train_config, model, output)
+    _check_arguments(output, steps, layers, mistake_steps, dtype)
+    job = read_job(path, train_config, ranks=ranks, rank_rule=rank_rule, averaging=averaging)
+    if frozen:
+        job = replace(job, update=replace(job.update, schedule=_STANDING_STILL, limits=()))
+    with this_process(device) as process:
+        shown = Progress(progress and process.rank == 0)
+        network = _network(model, layers, recompute)
+        of_model = model_limits(Path(train_config).expanduser(), job.job, models.config_of(network))
+        limits = [*_faults(path, train_config), *job.limits, *of_model.notices]
+        for notice in limits:
+            shown.say(f"Warning: {printable(str(notice))}")
+        training = Training(network, process, dtype, of_model.has_same_gradient)
+        count, batching = min(steps or job.total_steps, job.total_steps), job.rows.batching
+        if not training.can_update(job):
+            count = next((n for n in range(1, count) if job.learning_rate(n) != 0), count)
+        result = Replay(
+            ReplayHeading(
+                mindshard_version=VERSION,
+                set=os.fspath(path),
+                train_config=os.fspath(train_config),
+                model=type(model).__name__ if network is model else str(model),
+                trainer=job.job.trainer,
+                averaging=batching.averaging,
+                ranks=batching.ranks,
+                micro_batches=batching.micro_batches,
+                batch_size=batching.batch_size,
+                steps_per_epoch=batching.steps_per_epoch,
+                total_steps=job.total_steps,
+                planned_steps=count,
+                frozen=frozen,
+                layers=layers,
+                dtype=dtype,
+                loss_name="lm_loss" if of_model.has_extra_loss else "loss",
+                limits=[Limit(notice.code, str(notice)) for notice in limits],
+            )
+        )
+        with _opened(output if process.rank == 0 else None) as file:
+            write_line(file, result.heading)
+            for run in _mistaken_runs(training, job, count, mistake_steps, shown):
+                write_line(file, run)
+                result.mistakes.append(run)
+            for step in training.steps(job, count):
+                write_line(file, step)
+                result.steps.append(step)
+                shown.say(_progress_line(step, count))
+    return result
+
+
+def _check_arguments(
+    output: PathName | None,
+    steps: int | None,
+    layers: int | None,
+    mistake_steps: int | None,
+    dtype: str,
+) -> None:
+    counts = [("steps", steps, 1), ("layers", layers, 1), ("mistake_steps", mistake_steps, 0)]
+    for name, count, least in counts:
+        if count is not None and count < least:
+            raise MindshardError(f"{name} must be at least {least}, not {count}.")
+    if dtype not in get_args(ComputeType):
+        raise MindshardError(f"dtype is one of {', '.join(get_args(ComputeType))}, not {dtype!r}.")
+    if output and (path := Path(output).expanduser()).is_file():
+        with path.open("rb") as file:
+            if (start := file.read(100)) and b'"mindshard_replay"' not in start:
+                raise MindshardError(f"{path}: exists, and is no replay. Choose another name.")
+
+
+def _network(
+    model: PathName | torch.nn.Module, layers: int | None, recompute: bool
+) -> torch.nn.Module:
+    if not isinstance(model, torch.nn.Module):
+        model = models.load_model(os.fspath(model), layers)
+    elif layers:
+        models.keep_layers(model, layers)
+    if recompute:
+        models.recompute_activations(model)
+    models.train_without_dropout(model.float())
+    return model
+
+
+def _faults(path: PathName, train_config: PathName) -> Iterator[Notice]:
+    for finding in diagnose(path, train_config).findings:
+        if finding.severity == "fault" and finding.code not in _OF_THIS_HOST:
+            yield _FAULT.filled(code=finding.code, problem=finding.problem, fix=finding.fix)
+
+
+def _opened(output: PathName | None) -> TextIO:
+    path = Path(output or os.devnull).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("w", encoding="utf-8")
+
+
+def _mistaken_runs(
+    training: Training, job: JobSteps, most: int, steps: int | None, progress: Progress
+) -> Iterator[MistakenRun]:
+    """Each from the starting weights, which are restored afterwards."""
+    if steps == 0:
+        return
+    starting_weights, seen = training.copy_of_weights(), set[bytes]()
+    for mistake in known_mistakes(job):
+        count = min(most, steps or mistake.steps_to_show())
+        seen.add(_digest(job, count))
+        if (digest := _digest(mistake.job, count)) not in seen:  # or else it changes nothing here
+            seen.add(digest)
+            progress.say(f"For compare-logs, the first steps of a run that {mistake.text}")
+            early_steps = [*training.steps(mistake.job, count)]
+            training.restore(starting_weights)
+            yield MistakenRun(mistake.cause, mistake.text, early_steps)
+
+
+def _digest(job: JobSteps, count: int) -> bytes:
+    """Of all that decides the first `count` losses."""
+    rates = [job.learning_rate(step) for step in range(1, count)]
+    adam = job.update.adam if any(rates) else None
+    digest = hashlib.sha256(repr((rates, adam, job.update.weight_types)).encode())
+    for step in range(1, count + 1):
+        for batch in job.batches(step):
+            for values in (*batch.inputs.values(), batch.targets, batch.weights, batch.shares):
+                digest.update(values.numpy().tobytes())
+    return digest.digest()
+
+
+def _progress_line(step: ReplayStep, count: int) -> str:
+    figures = {"loss": step.loss, "grad_norm": step.grad_norm, "lr": step.lr}
+    known = ", ".join(f"{name} {value:.6g}" for name, value in figures.items() if value is not None)
+    return f"Step {step.step:,} of {count:,}: {known}"

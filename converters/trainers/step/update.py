@@ -1,0 +1,176 @@
+"""How a job turns a step's gradient into new weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from converters.core.errors import MindshardError
+from converters.core.files.typed_yaml import checked
+from converters.core.notices import Notice, warning
+from converters.trainers.config import read_sections
+from converters.trainers.job import TrainingJob
+from converters.trainers.step.schedule import Schedule
+
+_NOT_FOLLOWED = warning(
+    "update_not_followed",
+    "Not followed: {what}. So the figures end at the first step that changes the weights, and "
+    "are exact up to there.",
+    "With --frozen, and a learning rate of 0 in the job, every step is exact.",
+)
+_OVERFLOW = warning(
+    "no_overflow_assumed",
+    "Assumed: no step overflows. In float16, the job skips an update whenever it lowers its loss "
+    "scale, and from then on its schedule is a step behind.",
+    "If its log has `overflow cond: True`, start it with a lower loss_scale_value.",
+)
+
+# Adam's moments start at 0. "both" divides each by what it still lacks, as PyTorch does.
+# "step size" does the same, but leaves epsilon out of that division.
+BiasCorrection = Literal["both", "step size", "none"]
+_FLOATS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+@dataclass(frozen=True)
+class Adam:
+    bias_correction: BiasCorrection
+    betas: tuple[float, float]
+    eps: float
+    weight_decay: float
+    decays_vectors: bool = False  # biases and the weights of norms
+
+
+class WeightTypes(NamedTuple):
+    """Those in which the job keeps its weights from step to step."""
+
+    embedding: str = "float32"
+    norms: str = "float32"
+    others: str = "float32"
+
+
+@dataclass(frozen=True)
+class Update:
+    """`adam` and `schedule` are None where they cannot be followed."""
+
+    adam: Adam | None
+    schedule: Schedule | None
+    max_norm: float | None
+    weight_types: WeightTypes
+    limits: tuple[Notice, ...] = ()
+
+
+class _Optimizer(msgspec.Struct):
+    type: str = "AdamW"
+    betas: tuple[float, float] | None = None
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float | None = None
+    weight_decay: float | None = None
+
+
+class _Kind(NamedTuple):
+    bias_correction: BiasCorrection
+    eps: float
+    keys: tuple[str, ...]  # beside those that all have
+
+
+_SHARED_KEYS = ("type", "learning_rate", "eps", "weight_decay", "auto_register")
+_BETAS = ("beta1", "beta2")
+_OPTIMIZERS = {
+    "AdamW": _Kind("both", 1e-8, ("betas", "use_fused", "enable_fused_opt", "swap")),
+    "AdamWeightDecay": _Kind("none", 1e-6, _BETAS),
+    "FP32StateAdamWeightDecay": _Kind("none", 1e-6, _BETAS),
+    "FusedAdamWeightDecay": _Kind("none", 1e-6, (*_BETAS, "offload")),
+    "AdamWeightDecayX": _Kind("step size", 1e-8, _BETAS),
+}
+
+
+class _Wrapper(msgspec.Struct):
+    type: str = "MFTrainOneStepCell"
+    use_clip_grad: bool | None = None
+    max_grad_norm: float = 1.0
+    scale_sense: Any = 1.0
+
+
+class _File(msgspec.Struct):
+    optimizer: dict[str, Any] = {}
+    lr_schedule: Schedule | None = None
+    runner_wrapper: _Wrapper = msgspec.field(default_factory=lambda: _Wrapper(use_clip_grad=True))
+    lr_scheduler: dict[str, Any] = {}  # this and the next are the PyNative trainer's
+    training: dict[str, Any] = {}
+    lr_scale: bool = False
+    grouped_lr_schedule: Any = None
+    layer_scale: bool = False
+    use_skip_data_by_global_norm: bool = False
+
+
+def read_update(path: Path, job: TrainingJob, total_steps: int, accumulates: bool) -> Update:
+    file, is_graph = read_sections(path, _File), job.trainer == "graph"
+    unknown = [key for key in ("layer_scale", "use_skip_data_by_global_norm") if getattr(file, key)]
+    if not file.runner_wrapper.type.startswith(("MFTrainOneStep", "MFPipelineWithLossScale")):
+        unknown.append(f"the wrapper {file.runner_wrapper.type}")
+    adam = _adam(path, file.optimizer, is_graph, unknown)
+    adam = None if unknown else adam
+    schedule = _schedule(path, file, is_graph, total_steps, unknown)
+    limits = [_NOT_FOLLOWED.filled(what=", ".join(unknown))] if unknown else []
+    if not is_graph:  # it keeps a copy of each weight in float32
+        max_norm = checked(file.training.get("max_norm", 1), float, str(path), strict=False)
+        return Update(adam, schedule, max_norm, WeightTypes(), tuple(limits))
+    wrapper = file.runner_wrapper
+    # The wrapper that takes over for several micro-batches clips unless it is told not to.
+    clips = accumulates if wrapper.use_clip_grad is None else wrapper.use_clip_grad
+    if job.model.compute_dtype == "float16" and "Dynamic" in str(wrapper.scale_sense):
+        limits.append(_OVERFLOW)
+    max_norm = wrapper.max_grad_norm
+    return Update(adam, schedule, max_norm if clips else None, _types(path, job), tuple(limits))
+
+
+def _adam(path: Path, keys: dict[str, Any], is_graph: bool, unknown: list[str]) -> Adam | None:
+    given = checked(keys, _Optimizer, f"{path}: optimizer", strict=False)
+    kind = _OPTIMIZERS.get(given.type) if is_graph or given.type == "AdamW" else None
+    if kind is None or (is_graph and not keys):
+        unknown.append(f"the optimizer {given.type}" if keys else "a YAML with no optimizer")
+        return None
+    known = (*_SHARED_KEYS, *kind.keys)
+    unknown += [f"{given.type}'s key {key}" for key in keys if key not in known and keys[key]]
+    usual_betas, usual_decay = (
+        ((given.beta1, given.beta2), 0.0) if is_graph else ((0.9, 0.95), 0.01)
+    )
+    return Adam(
+        kind.bias_correction,
+        given.betas or usual_betas,
+        kind.eps if given.eps is None else given.eps,
+        usual_decay if given.weight_decay is None else given.weight_decay,
+        decays_vectors=given.type == "AdamWeightDecayX",  # it overwrites its groups' decay
+    )
+
+
+def _schedule(
+    path: Path, file: _File, is_graph: bool, total_steps: int, unknown: list[str]
+) -> Schedule | None:
+    schedule = file.lr_schedule
+    if not is_graph and "type" in file.lr_scheduler:
+        keys = {"learning_rate": 1e-5} | file.lr_scheduler | {"total_steps": total_steps}
+        schedule = checked(keys, Schedule, f"{path}: lr_scheduler", strict=False)
+    if schedule is None or not schedule.is_known:
+        unknown.append(f"this schedule, {schedule.type}" if schedule else "a YAML with no schedule")
+    elif file.lr_scale or file.grouped_lr_schedule:
+        unknown.append("lr_scale" if file.lr_scale else "grouped_lr_schedule")
+    elif schedule.total_steps == -1:
+        return msgspec.structs.replace(schedule, total_steps=total_steps)
+    else:
+        return schedule
+    return None
+
+
+def _types(path: Path, job: TrainingJob) -> WeightTypes:
+    model = job.model
+    usual = model.param_init_type
+    names = [model.embedding_init_type or usual, model.layernorm_compute_type, usual]
+    if job.family == "mcore":
+        names = [model.params_dtype] * 3
+    types = WeightTypes(*(_FLOATS.get(name, name) for name in names))
+    for name in set(types) - set(_FLOATS.values()):
+        raise MindshardError(f"{path}: {name!r} is no type of weights. Write float32, for one.")
+    return types
