@@ -112,7 +112,7 @@ class JobSteps:
         if batching.logs_first_rank:
             shares[:, 0], shares[:, 1:] = shares[:, 0] * batching.ranks, 0
         return [
-            _Sequence(row, place, weights[m, r] * batching.gradient_scale, shares[m, r])
+            _Sequence(row, place, weights.item(m, r) * batching.gradient_scale, shares.item(m, r))
             for m, r in np.ndindex(weights.shape)
             for row in rows[m][r]
             for place in row.sequences()

@@ -90,4 +90,5 @@ def train_without_dropout(model: torch.nn.Module) -> None:
 def recompute_activations(model: Any) -> None:
     if not getattr(model, "supports_gradient_checkpointing", False):
         raise MindshardError("--recompute: this model has no gradient checkpointing.")
-    model.gradient_checkpointing_enable({"use_reentrant": False})
+    renamed = getattr(model, "activation_checkpointing_enable", None)  # in later releases
+    (renamed or model.gradient_checkpointing_enable)({"use_reentrant": False})

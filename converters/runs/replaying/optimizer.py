@@ -92,7 +92,7 @@ def rounded_weights(
     model: torch.nn.Module, types: WeightTypes
 ) -> list[tuple[torch.Tensor, torch.dtype]]:
     """Those that the job keeps in another type than float32."""
-    found = {}
+    found: dict[torch.Tensor, torch.dtype] = {}
     for module in model.modules():
         for weight in module.parameters(recurse=False):
             name = types.norms if "norm" in type(module).__name__.lower() else types.others

@@ -21,7 +21,7 @@ class Scorer(torch.nn.Module):
         taken = inspect.signature(model.forward).parameters
         self._keywords = {"use_cache": False} if "use_cache" in taken else {}
         find_head = getattr(model, "get_output_embeddings", lambda: None)
-        head = find_head() or getattr(model, "lm_head", None)
+        head: Any = find_head() or getattr(model, "lm_head", None)
         self.vocab_size, ends_in_head = self._try_out(head)
         self._heads = [head] if ends_in_head else []  # in a list, to be no second child
 
@@ -89,7 +89,8 @@ class Scorer(torch.nn.Module):
         joined = torch.cat(losses)
         total = (joined * weights).sum()
         if of_states:
-            total = _WithGradients.apply(total, [torch.cat(of_states), *of_head], states, *own)
+            gradients = [torch.cat(of_states), *of_head]
+            total = _WithGradients.apply(total, gradients, states, *own)  # type: ignore[no-untyped-call]
         return joined, total
 
 
