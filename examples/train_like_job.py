@@ -37,7 +37,7 @@ def main() -> None:
         for stored in job.batches(step, rank, world_size):
             batch = stored.to(device)
             part = batch.loss(model(**batch.inputs).logits)
-            part.backward()
+            part.backward()  # type: ignore[no-untyped-call]
             loss += part.detach() / world_size
         optimizer.step()
         optimizer.zero_grad()

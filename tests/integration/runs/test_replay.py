@@ -316,7 +316,9 @@ def test_two_processes_give_the_figures_of_one(tmp_path):
 def test_the_example_takes_the_jobs_steps_under_ddp(tmp_path, model_folder):
     folder, config = converted_for(tmp_path, changes=on_ranks(3, 2))
     script = ROOT / "examples/train_like_job.py"
-    result = python("-m", *TORCHRUN, script, folder, config, model_folder, env={"PYTHONPATH": str(ROOT)})
+    result = python(
+        "-m", *TORCHRUN, script, folder, config, model_folder, env={"PYTHONPATH": str(ROOT)}
+    )
     assert result.returncode == 0, result.stderr
     lines = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
     found = np.array([(line["loss"], line["grad_norm"]) for line in lines])

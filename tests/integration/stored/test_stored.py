@@ -11,7 +11,7 @@ from tests.support import DEMO, ROOT, invoke
 
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/v*")), ids=lambda p: p.name)
-def test_a_stored_set_opens_whole_and_its_recipes_replay(folder, tmp_path, monkeypatch):
+def test_a_stored_set_opens_whole_and_its_recipes_repeat(folder, tmp_path, monkeypatch):
     assert invoke("verify", folder / "set").exit_code == 0
     labels = [t for row in ShardDataset(folder / "set", view="transformers") for t in row["labels"]]
     trained = DEMO.decode([int(token) for token in labels if token > 2])
