@@ -12,6 +12,7 @@ _COMMANDS = [
     "parity",
     "doctor",
     "replay",
+    "compare-logs",
     "verify",
     "inspect",
     "report",
@@ -26,7 +27,8 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        return import_module(f"converters.cli.{name}").command if name in _COMMANDS else None
+        module = f"converters.cli.{name.replace('-', '_')}"
+        return import_module(module).command if name in _COMMANDS else None
 
 
 @click.group("mindshard", cls=_Commands, context_settings=HELP_SETTINGS)

@@ -39,7 +39,7 @@ from converters.core.wording import counted
     type=click.IntRange(0),
     metavar="N",
     help="Steps to run under each known mistake, from which compare-logs tells a cause. "
-    "0 leaves that out.  [default: 2 to 4]",
+    "0 leaves that out.  [default: 3 to 6]",
 )
 @click.option(
     "--device", metavar="D", help="Such as cpu or cuda:1.  [default: a GPU if there is one]"

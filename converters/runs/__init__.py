@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from converters.runs.comparing.api import compare_logs
     from converters.runs.replaying.api import replay
     from converters.runs.replaying.job_steps import read_job
     from converters.runs.replaying.optimizer import make_optimizer
 
-__all__ = ["make_optimizer", "read_job", "replay"]
+__all__ = ["compare_logs", "make_optimizer", "read_job", "replay"]
 
 _MODULES = {
+    "compare_logs": "comparing.api",
     "make_optimizer": "replaying.optimizer",
     "read_job": "replaying.job_steps",
     "replay": "replaying.api",

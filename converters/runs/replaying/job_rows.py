@@ -21,6 +21,7 @@ class JobRow:
     bounds: list[int]  # a position sees nothing before the last of these that it has reached
     text: slice  # the positions that are not padding
     positions: IntVector | None = None  # if they do not count on from each bound
+    first_label: int = IGNORE  # which the job's shift drops
 
     @property
     def trained_tokens(self) -> int:
@@ -60,7 +61,12 @@ def job_row(shards: Shards, job: TrainingJob, number: int) -> JobRow:
         is_attended, starts = _from_mask(given["attention_mask"], len(inputs), where)
     bounds = np.union1d(starts.clip(0, len(inputs)), [len(inputs)]).tolist()
     targets = np.where(is_counted, targets, IGNORE)
-    return JobRow(inputs, targets, is_attended, bounds, _text(shards, number, ids, labels))
+    has_first_label = job.shifts and labels[0] not in (job.ignore_label, IGNORE)
+    text, dropped = (
+        _text(shards, number, ids, labels),
+        int(labels[0]) if has_first_label else IGNORE,
+    )
+    return JobRow(inputs, targets, is_attended, bounds, text, first_label=dropped)
 
 
 def _from_mask(mask: IntVector, length: int, where: str) -> tuple[BoolVector, IntVector]:

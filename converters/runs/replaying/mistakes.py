@@ -27,9 +27,11 @@ class Mistake(NamedTuple):
     job: JobSteps
 
     def steps_to_show(self) -> int:
-        """A warm-up's first update is 0, so a wrong update shows only in the third loss."""
-        first_line = self.job.rows.batching.steps_per_log_line
-        return max(2, min(first_line, 4)) if self.cause in _SHOW_AT_ONCE else 4
+        """Enough for two lines at the usual sink_size of 2. A wrong update shows only slowly."""
+        if self.cause == "optimizer":
+            return 6
+        logs_each_step = self.job.rows.batching.steps_per_log_line == 1
+        return 3 if logs_each_step and self.cause in _SHOW_AT_ONCE else 4
 
 
 def known_mistakes(job: JobSteps) -> Iterator[Mistake]:
@@ -69,6 +71,10 @@ def _of_update(job: JobSteps) -> Iterator[Mistake]:
     if schedule.warmup_ratio:
         text = "rounds the warm-up steps up, as transformers does"
         yield Mistake("schedule", text, updated(schedule=longer))
+    if schedule.warm_up:
+        changes = {"warmup_steps": schedule.warm_up - 1, "warmup_lr_init": schedule(1)}
+        ahead = msgspec.structs.replace(schedule, warmup_ratio=None, **changes)
+        yield Mistake("schedule", "is a step ahead in its warm-up", updated(schedule=ahead))
     if adam.bias_correction == "none":
         text, adam = "corrects Adam's bias, as PyTorch does", replace(adam, bias_correction="both")
     else:
@@ -79,7 +85,7 @@ def _of_update(job: JobSteps) -> Iterator[Mistake]:
 
 def _shifted(by: int) -> Callable[[JobRow], JobRow]:
     def alter(row: JobRow) -> JobRow:
-        padded = np.pad(row.targets, 1, constant_values=IGNORE)
+        padded = np.pad(row.targets, 1, constant_values=(row.first_label, IGNORE))
         return replace(row, targets=padded[1 + by :][: len(row.targets)])
 
     return alter

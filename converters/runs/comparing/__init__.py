@@ -1,0 +1,1 @@
+"""`compare-logs`: whether two runs agree, and why not."""
