@@ -1,11 +1,7 @@
 """`fastokens`, several times as fast as `tokenizers`, kept honest by a check on every batch."""
 
-import os
-import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +9,6 @@ from converters.core.arrays import IntVector, TokenIds
 from converters.core.errors import MindshardError
 from converters.core.extras import MissingExtra, needs_extra, needs_release
 
-T = TypeVar("T")
 _CHECK_EVERY = 100
 
 
@@ -61,15 +56,8 @@ def _fastokens() -> Any:
     return fastokens
 
 
-def load_beside(data: bytes, other: Callable[[], T]) -> tuple[Any, T]:
-    """A fastokens tokenizer, which takes over a second, and meanwhile the result of `other`."""
-    with ThreadPoolExecutor(1) as pool:
-        thread = pool.submit(threading.get_native_id).result()
-        loading = pool.submit(_fastokens().Tokenizer.from_json_str, data.decode())
-        result = other()
-    while os.path.exists(f"/proc/self/task/{thread}"):  # workers are forked only once it is gone
-        time.sleep(0.001)
-    return loading.result(), result
+def load_fastokens(data: bytes) -> Any:
+    return _fastokens().Tokenizer.from_json_str(data.decode())
 
 
 class FastEncoder:

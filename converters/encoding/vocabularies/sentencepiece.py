@@ -1,7 +1,5 @@
 """A SentencePiece `.model` file, encoded by SentencePiece itself."""
 
-from contextlib import suppress
-from functools import cached_property
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -19,8 +17,6 @@ from converters.encoding.vocabularies.base import (
 )
 
 _GIVES_ARRAYS = "return_type" in signature(SentencePieceProcessor.encode).parameters  # from 0.2.2
-_JOINED = 6
-_PROBE = ["a", "a", " a  b ", " ", "", "\n中", "\u0338e\u0301\t", "<", ">"]
 
 
 def count_pieces(path: Path) -> int | None:
@@ -66,42 +62,6 @@ class SentencePieceVocabulary(Vocabulary):
         self._names = {added.id: text for text, added in self.added.items()}
 
     def encode(self, texts: list[str]) -> tuple[TokenIds, IntVector]:
-        joined = self._encode_joined(texts, self._separator) if self._separator else None
-        return joined or self._encode_apart(texts)
-
-    @cached_property
-    def _separator(self) -> str | None:
-        """A user-defined piece that parts texts without a trace, as in Baichuan2's vocabulary.
-
-        BPE never merges across such a piece. But a space put in front, or spaces that collapse,
-        would treat the edges of a joined text differently.
-        """
-        processor = self._processor
-        with suppress(RuntimeError):  # for other models. Before 0.2.2 they give an empty list.
-            if processor.nbest_encode("a", nbest_size=2):
-                return None  # only a unigram model has this, and it may split the piece
-        own = (t for t, added in self.added.items() if processor.encode(t) == [added.id])
-        separator = next((text for text in own if not self.added[text].special), None)
-        joined = self._encode_joined(_PROBE, separator) if separator else None
-        ids, lengths = self._encode_apart(_PROBE)
-        if joined and np.array_equal(joined[0], ids) and np.array_equal(joined[1], lengths):
-            return separator
-        return None
-
-    def _encode_joined(self, texts: list[str], separator: str) -> tuple[TokenIds, IntVector] | None:
-        """Saves the binding's cost for each text: a tenth of the time, for chat messages."""
-        groups = (texts[start : start + _JOINED] for start in range(0, len(texts), _JOINED))
-        strings = [separator.join(group) + separator for group in groups]
-        if sum(string.count(separator) for string in strings) != len(texts):
-            return None  # some text holds the separator itself
-        ids, _ = self._encode_apart(strings)
-        is_end = ids == self.added[separator].id
-        ends = np.flatnonzero(is_end)
-        if len(ends) != len(texts):
-            return None  # another piece took part of a separator
-        return ids[~is_end], np.diff(ends, prepend=-1) - 1
-
-    def _encode_apart(self, texts: list[str]) -> tuple[TokenIds, IntVector]:
         if not texts:
             return flattened([])
         if not _GIVES_ARRAYS:

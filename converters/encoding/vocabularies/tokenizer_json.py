@@ -14,7 +14,7 @@ from converters.encoding.vocabularies.base import (
     metaspace_piece,
 )
 from converters.encoding.vocabularies.failures import panics_as_faults, refuse_endless_blanks
-from converters.encoding.vocabularies.fast_encoder import FastEncoder, is_proven, load_beside
+from converters.encoding.vocabularies.fast_encoder import FastEncoder, is_proven, load_fastokens
 
 # Byte-level BPE writes each byte as a visible character: itself if it is one, else 256, 257, ...
 _VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -55,11 +55,9 @@ class PipelineVocabulary(Vocabulary):
         model, self._fast = pipeline.model, None
         plain_bpe = model.type == "BPE" and not (model.dropout or model.byte_fallback)
         self.is_fast = fast and plain_bpe and is_proven(pipeline.normalizer, pipeline.pre_tokenizer)
+        self._reference = _load(data)
         if self.is_fast:  # now, so that forked workers share it. Its threads start only with a text
-            loaded, self._reference = load_beside(data, lambda: _load(data))
-            self._fast = FastEncoder(loaded, self._encode_with_reference)
-        else:
-            self._reference = _load(data)
+            self._fast = FastEncoder(load_fastokens(data), self._encode_with_reference)
         self._byte_level = pipeline.is_byte_level
         self._marks_start = b'"first"' in msgspec.json.encode(pipeline.pre_tokenizer)
         self._has_pattern = b'"Regex"' in msgspec.json.encode(pipeline.pre_tokenizer)

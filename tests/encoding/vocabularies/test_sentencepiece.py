@@ -1,4 +1,4 @@
-"""Texts are joined for speed only where that gives the ids of each text alone."""
+"""A batch of texts gives the ids that SentencePiece gives for each text alone."""
 
 import io
 import random

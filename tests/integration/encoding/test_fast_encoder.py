@@ -7,7 +7,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from converters import MindshardError
-from converters.encoding.vocabularies.fast_encoder import FastEncoder, load_beside
+from converters.encoding.vocabularies.fast_encoder import FastEncoder, load_fastokens
 from converters.encoding.vocabularies.tokenizer_json import PipelineVocabulary
 from tests.support import SMOLLM, reference_tokenizer
 
@@ -65,4 +65,4 @@ def test_a_disagreement_stops_the_run(tiny_model):
     data = reference_tokenizer(SMOLLM).backend_tokenizer.to_str().encode()
     other = PipelineVocabulary((tiny_model / "tokenizer.json").read_bytes(), fast=False)
     with pytest.raises(MindshardError, match="--encoder reference"):
-        FastEncoder(load_beside(data, int)[0], other.encode).encode(["some text"])
+        FastEncoder(load_fastokens(data), other.encode).encode(["some text"])
