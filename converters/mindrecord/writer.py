@@ -136,16 +136,6 @@ def write_data_file(path: Path, header: ShardHeader, blocks: Iterable[bytes]) ->
     return digest.hexdigest()
 
 
-def write_all_but_blobs(path: Path, header: ShardHeader, raw_record: bytes) -> None:
-    """For rows that all have this raw record. The blob pages stay holes, for others to fill."""
-    with path.open("wb") as file:
-        file.write(header.to_bytes())
-        for page in header.pages:
-            if page.page_type == "RAW_DATA":
-                file.seek(header.page_start(page.page_id))
-                file.write(raw_record * (page.page_size // len(raw_record)))
-
-
 def _paged(header: ShardHeader, blocks: Iterable[bytes]) -> Iterator[bytes | memoryview]:
     written = header.to_bytes()
     yield written

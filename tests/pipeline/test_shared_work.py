@@ -1,6 +1,6 @@
-"""Workers that read parts of one file, and write pages of one shard.
+"""Workers that read parts of one file.
 
-The expected bytes are those of one process that reads the file from the top and writes in order.
+The expected bytes are those of one process that reads the file from the top.
 """
 
 import json
@@ -57,7 +57,7 @@ DECLINED = {"two arrays", "cuts that lie too deep", "a huge record", "CR alone"}
 
 @pytest.fixture
 def both_ways(tmp_path, monkeypatch):
-    """Converts with small parts and pages. Gives the output or error, and what the tasks did."""
+    """Converts with small parts and pages. Gives the output or error, and the parts' results."""
     for module in (text, extents, parquet):
         monkeypatch.setattr(module, "BLOCK_BYTES", 4096)
     monkeypatch.setattr(extents, "MOST_BYTES", 40_000)
@@ -83,7 +83,7 @@ def both_ways(tmp_path, monkeypatch):
                 outputs.append(str(error))
         assert outputs[0] == outputs[1]
         shared = [r for task, r in done if isinstance(getattr(task, "chunk", 0), extents.Extent)]
-        return outputs[0], shared, [type(task).__name__ for task, _ in done]
+        return outputs[0], shared
 
     return convert_both
 
@@ -91,7 +91,7 @@ def both_ways(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", FILES)
 def test_the_same_rows_rejects_and_lines(both_ways, tmp_path, name):
     (tmp_path / "in.json").write_bytes(FILES[name].encode())
-    output, shared, _ = both_ways(tmp_path / "in.json", skip_bad=True)
+    output, shared = both_ways(tmp_path / "in.json", skip_bad=True)
     assert output["rejects.jsonl"].count(b"\n") >= 11
     assert None in shared if name in DECLINED else (len(shared) > 5 and None not in shared)
 
@@ -102,7 +102,7 @@ def test_the_same_errors(both_ways, tmp_path, name, damage):
     content = FILES[name].encode()
     place = content.index(b'"from"', len(content) * 3 // 4)
     (tmp_path / "in.json").write_bytes(content[:place] + damage + content[place:])
-    error, shared, _ = both_ways(tmp_path / "in.json")
+    error, shared = both_ways(tmp_path / "in.json")
     assert ", line " in error and shared[0]
 
 
@@ -110,15 +110,16 @@ def test_the_same_errors(both_ways, tmp_path, name, damage):
 def test_row_groups(both_ways, tmp_path, group_rows):
     table = pyarrow.Table.from_pylist([r | {"unused": "x"} for r in records()])
     pyarrow.parquet.write_table(table, tmp_path / "in.parquet", row_group_size=group_rows)
-    output, shared, _ = both_ways(tmp_path / "in.parquet")
+    output, shared = both_ways(tmp_path / "in.parquet")
     assert sum(result.records for result in shared) == 400 and len(shared) > 3
     assert b"'unused' of 389 records" in output["manifest.json"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"shards": 2, "target": "shifted", "validation": 5}])
-def test_many_tasks_write_one_shard(both_ways, tmp_path, settings):
-    *_, tasks = both_ways(write_jsonl(tmp_path / "in.jsonl", records(2000)), **settings)
-    assert tasks.count("PageTask") > 4 and not verify(tmp_path / "out3").faults
+def test_shards_of_many_pages(both_ways, tmp_path, settings):
+    both_ways(write_jsonl(tmp_path / "in.jsonl", records(2000)), **settings)
+    assert len(read_header(tmp_path / "out3/train/part-00000.mindrecord").blob_pages) > 1
+    assert not verify(tmp_path / "out3").faults
 
 
 def test_real_workers_and_a_file_that_changes_between_runs(tmp_path, monkeypatch):

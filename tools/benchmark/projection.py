@@ -6,7 +6,6 @@ The tasks run one after another in this process. Their times are then dealt to N
 order in which the parent submits them and waits for them. Disks and memory are taken to keep up.
 """
 
-import hashlib
 import heapq
 import json
 import os
@@ -56,24 +55,6 @@ class Recorder:
             return handle[1]
 
 
-class RecordedFollower:
-    def __init__(self, recorder: Recorder, path: Path) -> None:
-        self._recorder, self._file = recorder, path.open("rb", buffering=0)
-        self._digest = hashlib.sha256()
-        self._last: int | None = None
-
-    def advance(self, end: int) -> None:
-        with self._recorder.step("hash", self._last) as self._last:
-            while block := self._file.read(min(end - self._file.tell(), 1 << 18)):
-                self._digest.update(block)
-
-    def sha256(self) -> Any:
-        return self._recorder.wait((self._last, self._digest.hexdigest()))
-
-    def close(self) -> None:
-        self._file.close()
-
-
 def pool_costs() -> tuple[float, float]:
     """The parent's time to start and stop one real worker, and to send one task and get it back."""
     start = time.process_time()
@@ -109,12 +90,7 @@ def main(result: str, *arguments: str) -> None:
 
     recorder = Recorder()
     pool = Pool(recorder.submit, recorder.wait, 3 * max(CORES), max(CORES))
-    with (
-        patch("converters.pipeline.run.local_executor", lambda _: nullcontext(pool)),
-        patch(
-            "converters.pipeline.write.stage.HashFollower", lambda p: RecordedFollower(recorder, p)
-        ),
-    ):
+    with patch("converters.pipeline.run.local_executor", lambda _: nullcontext(pool)):
         mindshard(["convert", *arguments], standalone_mode=False)
     recorder.wait((None, None))
     steps, costs = recorder.steps, pool_costs()

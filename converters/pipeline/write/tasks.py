@@ -1,4 +1,4 @@
-"""The write tasks: a shard, a page of one, or its index, from the spool."""
+"""The write tasks: a shard or its index, from the spool."""
 
 import tempfile
 from collections.abc import Iterator
@@ -48,20 +48,6 @@ class DataTask:
         blobs = (self.content.format.records(*block) for block in self.content.blocks())
         raws = [NO_SCALARS * len(self.content.record_sizes)]
         return {self.path: write_data_file(self.path, self.header, chain(blobs, raws))}
-
-
-@dataclass
-class PageTask:
-    path: Path
-    start: int
-    content: ShardRows
-
-    def __call__(self) -> None:
-        with self.path.open("r+b") as file:
-            file.seek(self.start)
-            file.writelines(self.content.format.records(*block) for block in self.content.blocks())
-            if file.tell() - self.start != self.content.record_sizes.sum():
-                raise AssertionError("the records do not have their planned sizes")
 
 
 @dataclass
