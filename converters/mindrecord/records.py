@@ -53,39 +53,20 @@ def decode_scalars(columns: Mapping[str, ColumnType], record: bytes) -> dict[str
     return values
 
 
-def decode_blobs(
+def parse_blobs(
     columns: Mapping[str, ColumnType],
     records: list[bytes],
     has_widths: bool,
     integer_type: Any = None,
 ) -> dict[str, Any]:
-    """Arrays stacked over the records, bytes as lists. Version "2.0" stores no widths."""
-    parsed = parse_blobs(columns, *joined(records), has_widths, integer_type)
-    return {name: values[:] for name, values in parsed.items()}
+    """Makes every check. A slice of a column gives those rows: arrays stacked, bytes as a list.
 
-
-def margin_for(sizes: Offsets) -> bytes:
-    """Room on either side of the records, since cells are copied at a common width."""
-    return bytes(int(sizes.max()) + LENGTH_BYTES)
-
-
-def joined(records: list[bytes]) -> tuple[bytes, Offsets]:
-    """The records between two margins, and their sizes."""
+    Version "2.0" stores no widths.
+    """
     sizes = np.fromiter(map(len, records), np.int64, len(records))
-    margin = margin_for(sizes)
-    return b"".join([margin, *records, margin]), sizes
-
-
-def parse_blobs(
-    columns: Mapping[str, ColumnType],
-    data: bytes,
-    sizes: Offsets,
-    has_widths: bool,
-    integer_type: Any = None,
-) -> dict[str, Any]:
-    """Makes every check on `joined` records. A slice of a column gives those rows, decoded."""
-    record_ends = sizes.cumsum()
-    record_ends += (len(data) - record_ends[-1]) // 2
+    margin = bytes(int(sizes.max()) + LENGTH_BYTES)  # cells are copied at a common width
+    data = b"".join([margin, *records, margin])
+    record_ends = sizes.cumsum() + len(margin)
     ends = record_ends - sizes + LENGTH_BYTES
     if (integers.windows(data, "<i8", 1)[ends - LENGTH_BYTES, 0] != record_ends - ends).any():
         raise ValueError(_WRONG_LENGTH)

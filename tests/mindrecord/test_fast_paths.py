@@ -38,7 +38,7 @@ def test_opening_takes_few_bytes_a_row(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("lost", [3, 20_000])
-def test_a_file_that_is_cut_while_it_is_mapped_is_named(ours, lost, monkeypatch):
+def test_a_file_that_is_cut_while_it_is_read_is_named(ours, lost, monkeypatch):
     monkeypatch.setattr(reader, "_ROWS_AT_ONCE", 32)
     shards, header = open_shards(ours.parent), read_header(ours)
     order = np.random.default_rng(0).permutation(len(shards))

@@ -185,9 +185,10 @@ def parents_share(bench: Bench) -> None:
         report(f"The parent's processor time / all of it, for {name}", run.reported, 100, "%")
 
 
-def _projection(bench: Bench, job: str, corpus: Path) -> dict[str, float]:
+def _projection(bench: Bench, job: str, corpus: Path, extents: bool = True) -> dict[str, float]:
+    tool = ["tools.benchmark.projection"] if extents else side("projection_without_extents")
     result, arguments = bench.work / "projection.json", bench.job(job, "projected", corpus)[2:]
-    bench.run(["tools.benchmark.projection", result, *arguments], cores=1)
+    bench.run([*tool, result, *arguments], cores=1)
     shutil.rmtree(bench.work / "projected")
     figures: dict[str, float] = json.loads(result.read_bytes())
     return figures
@@ -249,6 +250,23 @@ def near_duplicates(bench: Bench) -> None:
     report("100,000 copies of one conversation, with it / without", *seconds)
 
 
+def shortcuts(bench: Bench) -> None:
+    """Each of these stays in the code only while it saves a tenth of a job."""
+    job, shards = "Baichuan2, aligned, 512", bench.work / "shards"
+    shutil.rmtree(shards, ignore_errors=True)
+    bench.run(bench.job(job, "shards", bench.corpus()))
+    runs = bench.race(
+        kept=side("read_torch", shards), returned=side("read_torch_returning_memory", shards)
+    )
+    seconds = runs["kept"].reported, runs["returned"].reported
+    report("An epoch at 512, freed memory kept / returned", *seconds)
+    array = bench.corpus(3 * CONVERSATIONS, ".json")
+    shared, alone = (_projection(bench, job, array, extents) for extents in (True, False))
+    for cores in ("2", "16", "64"):
+        title = f"An array of 300,000 on {cores} cores, with extents / without, PROJECTED"
+        report(title, shared[cores], alone[cores])
+
+
 def ordering(bench: Bench) -> None:
     runs = bench.race(ours=side("order", 10**7), plain=side("numpy_order", 10**7))
     ours, plain = runs["ours"].reported, runs["plain"].reported
@@ -266,6 +284,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "project": projecting,
     "check": checking_the_projection,
     "order": ordering,
+    "shortcuts": shortcuts,
 }
 
 

@@ -151,6 +151,22 @@ def read_torch(folder: str) -> None:
             pass
 
 
+def read_torch_returning_memory(folder: str) -> None:
+    from unittest.mock import patch
+
+    with patch("converters.mindrecord.reader._HEAP_BLOCK", 0):
+        read_torch(folder)
+
+
+def projection_without_extents(*arguments: str) -> None:
+    from unittest.mock import patch
+
+    from tools.benchmark import projection
+
+    with patch("converters.sources.containers.detect.json_extents", return_value=None):
+        projection.main(*arguments)
+
+
 def read_mindspore(folder: str) -> None:
     from mindspore.dataset import MindDataset
 

@@ -10,7 +10,7 @@ from converters.core.errors import MindshardError
 _MOST_OPEN = 128
 
 
-def most_open() -> int:
+def _most_open() -> int:
     """An eighth of what the process may open: it can have several sets, and other files too."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return _MOST_OPEN if allowed == resource.RLIM_INFINITY else min(_MOST_OPEN, allowed // 8)
@@ -47,8 +47,7 @@ class OpenFiles:
     """`pread` shares no file position, so forked workers can use inherited descriptors."""
 
     def __init__(self) -> None:
-        self._most_open = most_open()
-        self._descriptor = lru_cache(self._most_open)(_Descriptor)
+        self._descriptor = lru_cache(_most_open())(_Descriptor)
 
     def __reduce__(self) -> tuple[type["OpenFiles"], tuple[()]]:
         return OpenFiles, ()
@@ -67,14 +66,3 @@ class OpenFiles:
                 current, descriptor = file, self._descriptor(paths[file])
             pieces.append(pread(descriptor.number, size, offset))
         return pieces
-
-    def read_scattered(
-        self, paths: Sequence[str], files: list[int], offsets: list[int], sizes: list[int]
-    ) -> list[bytes]:
-        """Like `read_many`, but with no loop in Python if all the files can be open together."""
-        needed = set(files)
-        if len(needed) > self._most_open:
-            return self.read_many(paths, zip(files, offsets, sizes, strict=True))
-        held = {file: self._descriptor(paths[file]) for file in needed}
-        numbers = {file: descriptor.number for file, descriptor in held.items()}
-        return list(map(os.pread, map(numbers.__getitem__, files), sizes, offsets))
