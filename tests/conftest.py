@@ -14,7 +14,6 @@ from tests.support import write_jsonl
 
 # Tests run side by side, and their models are tiny: more threads would only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-gc.set_threshold(100_000)  # most of what the tests allocate is modules, and never garbage
 
 
 def pytest_collection_modifyitems(items):

@@ -1,6 +1,5 @@
 """Refuses to import a framework, a build tool or a cluster while a quick test runs.
 
-For the other tests, it makes those imports quicker.
 plugin.py puts this folder on PYTHONPATH, so every Python that a test starts runs it too.
 """
 
@@ -23,21 +22,12 @@ class RefusingLoader(SourceFileLoader):
         raise RuntimeError(f"A test that starts {name} belongs in tests/integration/.")
 
 
-def collect_less_garbage():
-    """By default, collecting is a third of the time to import a framework and to exit again."""
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
-
-
 class Finder:
     """Lets a library be found, since asking where it lies costs nothing, but not be run."""
 
     @staticmethod
     def find_spec(name, path=None, target=None):
-        if name not in REFUSED:
-            return None
-        if REFUSALS not in os.environ:
-            collect_less_garbage()
+        if name not in REFUSED or REFUSALS not in os.environ:
             return None
         spec = PathFinder.find_spec(name)
         if spec and spec.origin:
@@ -46,3 +36,7 @@ class Finder:
 
 
 sys.meta_path.insert(0, Finder)
+
+# By default, collecting garbage is a third of the time to import the libraries and to exit again.
+gc.set_threshold(1_000_000)
+atexit.register(gc.freeze)
