@@ -38,6 +38,7 @@ class TableHeader:
         self.names = [name for name in cells if name.strip()]
         self.folded_names = set(map(fold, self.names))
         self.width = max((n for n, name in enumerate(cells, 1) if name.strip()), default=0)
+        self.unnamed = [n for n in range(self.width) if not cells[n].strip()]
 
 
 def find_header(file: TextFile, top: list[str], reading: Reading) -> TableHeader:
@@ -102,10 +103,10 @@ def later_header(
     file: TextFile, old: TableHeader, line: int, cells: list[str], reading: Reading
 ) -> TableHeader | None:
     """Where tables were concatenated: the header that this row is, if it is one."""
+    if max(map(len, cells)) > _LONGEST_NAME and cells != old.cells:
+        return None
     if cells[0].startswith("\ufeff"):  # which hides a quote from the parser
         cells = [cells[0][1:].strip('"'), *cells[1:]]
-    if not all(c in old.cells or len(c) <= _LONGEST_NAME for c in cells):
-        return None
     names = set(map(fold, cells)) - {""}
     known = {name for name in names if name in old.folded_names or reading.may_read(name)}
     if not known or len(names) < len((new := TableHeader(line, cells, old.dialect)).names):

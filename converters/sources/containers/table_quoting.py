@@ -102,6 +102,8 @@ def judge(
 def _merges(row: TableRow) -> bool:
     """Whether its first line, and half of the others, look like whole rows."""
     header = row.header
+    if header.separator not in row.lines[0] or header.separator not in "".join(row.lines[1:]):
+        return False
     is_literal = header.separator == "\t" or header.is_spaced  # else prose has it before a space
     separator = re.compile(re.escape(header.separator) + ("" if is_literal else "(?! )"))
     first, *others = (
@@ -115,13 +117,15 @@ def _merges(row: TableRow) -> bool:
 
 def _splits_a_sentence(row: TableRow, reading: Reading) -> bool:
     """`hello, world,answer` under three names may be two cells, if a column can be left out."""
-    header, cells = row.header, row.cells
-    if header.separator not in ",;" or header.is_spaced or "".join(cells[header.width :]).strip():
+    header, cells, text = row.header, row.cells, "".join(row.lines)
+    if header.separator not in ",;" or header.is_spaced or f"{header.separator} " not in text:
+        return False
+    if "".join(cells[header.width :]).strip():  # it is malformed anyway
         return False
     return any(
         after[:1] == " "
         and (before[-1:] + after[1:2]).isalnum()
         and before
-        and f"{before}{header.separator}{after}" in "".join(row.lines)
+        and f"{before}{header.separator}{after}" in text
         for before, after in pairwise(cells)
     ) and any(reading.knows([n for n in header.names if n != name]) for name in header.names)

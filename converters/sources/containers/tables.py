@@ -101,9 +101,9 @@ class _TableRecords:
         record = {name: cell for name, cell in zip(names, cells, strict=False) if name.strip()}
         if len(cells) < width and self._reading.knows(list(record)):  # else it is malformed
             self._reading.tally.add(_SHORT_ROWS, self._name, f"line {row.line}")
-        for column, cell in enumerate(cells[:width]):
-            if not names[column].strip() and cell.strip():
-                notice = _ROW_NUMBERS if cell.strip().isdecimal() else _UNNAMED
+        for column in row.header.unnamed:
+            if cell := "".join(cells[column : column + 1]).strip():
+                notice = _ROW_NUMBERS if cell.isdecimal() else _UNNAMED
                 if (column, notice) not in self._unnamed_seen:
                     self._unnamed_seen.add((column, notice))
                     self._reading.tally.add(notice, self._name, f"column {column + 1}")

@@ -45,8 +45,8 @@ class TurnList:
                 messages = self._only_dialogue(fields, turns, messages)
                 messages = _with_last_answer(fields, turns, messages)
             item = complete_dialogue(fields, turns, messages)
-        chosen = fields.get("chosen", "")
-        if turns.reads_pairs and not (is_empty(chosen) or repeats("chosen", chosen, item)):
+        chosen = fields.get("chosen", "") if turns.reads_pairs else ""
+        if chosen != "" and not (is_empty(chosen) or repeats("chosen", chosen, item)):
             raise DroppedRecord(NO_ANSWER, "its turns end on another answer than 'chosen'")
         return item
 
