@@ -75,7 +75,8 @@ def replay(
 
     `model` is a Hugging Face folder or name, or a module that you built, which is changed in
     place. Such a module takes `input_ids`, and returns its logits, or something that starts with
-    them. Each line goes to `output` as soon as it is known. `result.heading.limits` names all
+    them. If none of its weights requires a gradient, a `frozen` replay runs only forwards.
+    Each line goes to `output` as soon as it is known. `result.heading.limits` names all
     that was assumed or not followed.
     """
     refuse_addresses(path, train_config, model, output)
@@ -86,6 +87,8 @@ def replay(
     with this_process(device) as process:
         shown = Progress(progress and process.rank == 0)
         network = _network(model, layers, recompute)
+        if not frozen and not any(weight.requires_grad for weight in network.parameters()):
+            raise MindshardError("No weight of the model requires a gradient. Pass frozen=True.")
         of_model = model_limits(Path(train_config).expanduser(), job.job, models.config_of(network))
         limits = [*_faults(path, train_config), *job.limits, *of_model.notices]
         for notice in limits:

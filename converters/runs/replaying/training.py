@@ -20,7 +20,8 @@ class Training:
         self, model: torch.nn.Module, process: Process, dtype: str, has_same_gradient: bool
     ) -> None:
         self._scorer, self._process, self._dtype = Scorer(model), process, getattr(torch, dtype)
-        self._has_same_gradient = has_same_gradient
+        is_trainable = any(weight.requires_grad for weight in model.parameters())
+        self._has_same_gradient = has_same_gradient and is_trainable
         self._loss_scale = 65536.0 if dtype == "float16" else 1.0
         process.place(self._scorer)
         self._weights = list(self._scorer.parameters())
