@@ -15,6 +15,7 @@ from converters.core.notices import DECLARED, Declaration
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/remedies.md"
 _TABLE = re.compile(r"(<!-- (?:warnings: (.*)|drop reasons) -->\n)(?:\n|\|.*\n)*")
+_DECLARES = re.compile(r"\s(warning|remark|drop_reason)\(")
 _GAP = re.compile(r"\{\{|\}\}|\{s\}|\{.*?\}")
 _FILLED = {"{{": "{", "}}": "}", "{s}": "s"}
 
@@ -23,7 +24,7 @@ def declarations() -> list[Declaration]:
     """Those of warnings. Only modules that declare any are imported: others need frameworks."""
     for module in pkgutil.walk_packages(converters.__path__, "converters."):
         path = PAGE.parent.parent / f"{module.name.replace('.', '/')}.py"
-        if path.is_file() and "core.notices import" in path.read_text("utf-8"):
+        if path.is_file() and _DECLARES.search(path.read_text("utf-8")):
             importlib.import_module(module.name)
     warnings = [entry for entry in DECLARED.values() if entry.notice.severity == "warning"]
     return sorted(warnings, key=lambda entry: (entry.module, entry.notice.code))

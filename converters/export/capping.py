@@ -17,7 +17,7 @@ from converters.export.segments import Segment, StoredSplit
 
 _LAST_TOKEN_LOST = warning(
     "last_token_lost",
-    "{count} sequences lost their last trained token, because MindSpeed-LLM takes only {length} "
+    "{cut:,} sequences lost their last trained token, because MindSpeed-LLM takes only {length} "
     "tokens.",
     "{remedy}",
     manual="Use the printed `--seq-length` values: see [why](megatron.md#one-token-less).",
@@ -59,7 +59,7 @@ class Cap:
 
     def warnings(self) -> Iterator[Notice]:
         if count := self._trained_tokens_cut:
-            yield _LAST_TOKEN_LOST.filled(count, length=self.length, remedy=self._remedy)
+            yield _LAST_TOKEN_LOST.filled(cut=count, length=self.length, remedy=self._remedy)
 
     @property
     def _remedy(self) -> str:

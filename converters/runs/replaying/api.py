@@ -7,16 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TextIO, get_args
 
-from converters.checks.doctor.diagnosis import diagnose
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.core.files.addresses import refuse_addresses
-from converters.core.notices import Notice, warning
 from converters.core.version import VERSION
 from converters.core.wording import printable
 from converters.pipeline.progress import Progress
 from converters.readers.ranks import RankRule
 from converters.runs.record import Limit, MistakenRun, ReplayHeading, ReplayStep, write_line
+from converters.runs.replaying.faults import faults_of
 from converters.sets.locate import PathName
 from converters.trainers.step.batching import Averaging
 from converters.trainers.step.model_limits import model_limits
@@ -33,14 +32,6 @@ with needs_extra("torch", "Replaying a job"):
 
 ComputeType = Literal["float32", "bfloat16", "float16"]
 
-_FAULT = warning(
-    "job_has_fault",
-    "The job has the fault {code}: {problem} These figures are no reference for a sound job.",
-    "{fix}",
-    manual="See [the faults that doctor finds](doctor.md#faults).",
-)
-# The set may lie elsewhere on the job's host. Reading the order has compared the shards' names.
-_OF_THIS_HOST = ("file-mode", "files-not-found", "files-not-named")
 _STANDING_STILL = Schedule("ConstantWarmUpLR", learning_rate=0.0)
 
 
@@ -90,7 +81,7 @@ def replay(
         if not frozen and not any(weight.requires_grad for weight in network.parameters()):
             raise MindshardError("No weight of the model requires a gradient. Pass frozen=True.")
         of_model = model_limits(Path(train_config).expanduser(), job.job, models.config_of(network))
-        limits = [*_faults(path, train_config), *job.limits, *of_model.notices]
+        limits = [*faults_of(path, train_config), *job.limits, *of_model.notices]
         for notice in limits:
             shown.say(f"Warning: {printable(str(notice))}")
         training = Training(network, process, dtype, of_model.has_same_gradient)
@@ -160,12 +151,6 @@ def _network(
         models.recompute_activations(model)
     models.train_without_dropout(model.float())
     return model
-
-
-def _faults(path: PathName, train_config: PathName) -> Iterator[Notice]:
-    for finding in diagnose(path, train_config).findings:
-        if finding.severity == "fault" and finding.code not in _OF_THIS_HOST:
-            yield _FAULT.filled(code=finding.code, problem=finding.problem, fix=finding.fix)
 
 
 def _opened(output: PathName | None) -> TextIO:
