@@ -19,6 +19,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.benchmark import replay_sides
+
 ROOT = Path(__file__).resolve().parents[2]
 CONVERSATIONS = 100_000
 
@@ -273,6 +275,23 @@ def ordering(bench: Bench) -> None:
     report("MindSpore's order for 10 million rows / NumPy's own shuffle", ours, plain)
 
 
+def replaying(bench: Bench) -> None:
+    """Documents are the hard case: no padding to skip, and every token needs its logits."""
+    (config := bench.work / "job.yaml").write_text(replay_sides.JOB)
+    (documents := bench.work / "documents.jsonl").write_text(replay_sides.documents(bench.corpus()))
+    for name, data in (("dialogues", bench.corpus()), ("documents", documents)):
+        folder, options = bench.work / "replayed", ["--limit", 100, "--train-config", config]
+        shutil.rmtree(folder, ignore_errors=True)
+        bench.run(
+            bench.convert(folder.name, data, 512, "--tokenizer", replay_sides.MODEL, *options)
+        )
+        sides = replay_sides.__name__
+        runs = bench.race(ours=[sides, "ours", folder], plain=[sides, "plain", folder])
+        seconds = runs["ours"].reported, runs["plain"].reported
+        report(f"Four steps on {name}, replay / a plain loop", *seconds)
+        report("Peak memory of those", runs["ours"].megabytes, runs["plain"].megabytes, "MB")
+
+
 PARTS: dict[str, Callable[[Bench], None]] = {
     "sentencepiece": against_sentencepiece,
     "datasets": against_datasets,
@@ -284,6 +303,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "project": projecting,
     "check": checking_the_projection,
     "order": ordering,
+    "replay": replaying,
     "shortcuts": shortcuts,
 }
 

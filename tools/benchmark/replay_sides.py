@@ -3,10 +3,12 @@
 Each side prints those of the later steps: the first also sets up the optimiser.
 """
 
+import json
 import sys
 import time
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 MODEL, BATCH_SIZE, STEPS = "HuggingFaceTB/SmolLM2-135M-Instruct", 2, 5
@@ -19,6 +21,14 @@ train_dataset: {{data_loader: {{type: MindDataset}}}}
 model:
   model_config: {{type: LlamaConfig, seq_length: 512, param_init_type: float32}}
 """
+
+
+def documents(corpus: Path) -> str:
+    """The first conversations as plain texts, in JSON Lines."""
+    with corpus.open("rb") as lines:
+        dialogues = [json.loads(line)["conversations"] for line in islice(lines, 100)]
+    texts = ("\n".join(turn["value"] for turn in turns) for turns in dialogues)
+    return "".join(json.dumps({"text": text}) + "\n" for text in texts)
 
 
 def ours(folder: str) -> Iterator[Any]:
