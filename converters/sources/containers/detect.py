@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -26,6 +27,7 @@ from converters.sources.containers.text import TextFile
 from converters.sources.containers.wrapper import WRAPPER
 from converters.sources.file_names import TEXT_SUFFIX, data_suffix
 
+_NAME_ABOVE_LIST = re.compile(rb"(?:[^\[{\n]*\n){0,3}?([\w.-]+)\r?\n\s*\[[\s\[]*\{")
 _EMPTY_FILES = remark("empty_files", "Found nothing in {count} empty file{s}: {places}.")
 _TEXT_AS_TABLE = remark(
     "text_as_table",
@@ -54,7 +56,7 @@ def file_extents(path: Path, name: str, reading: Reading) -> Iterator[tuple[Exte
     blocks = file.blocks()
     first = next(blocks)
     start = first.lstrip()
-    if not _is_json(start, data_suffix(name)) or WRAPPER.match(start):
+    if not _is_json(start, data_suffix(name), reading) or WRAPPER.match(start):
         return None
     return json_extents(
         path, next(record_chunks(file, chain([first], blocks), start, reading), None)
@@ -82,7 +84,7 @@ def _text_chunks(file: TextFile, reading: Reading) -> Iterator[Chunk]:
     blocks, start = chain([first], blocks), first.lstrip()
     if not first:
         reading.tally.add(_EMPTY_FILES, file.name)
-    if not first or _is_json(start, data_suffix(file.name)):
+    if not first or _is_json(start, data_suffix(file.name), reading):
         return record_chunks(file, blocks, start, reading)
     top, lines = file.lines(blocks, TITLE_LINES)
     if not (header := _header(file, top, reading)):
@@ -92,9 +94,10 @@ def _text_chunks(file: TextFile, reading: Reading) -> Iterator[Chunk]:
     return table_chunks(file, header, top, lines, reading)
 
 
-def _is_json(start: bytes, suffix: str) -> bool:
+def _is_json(start: bytes, suffix: str, reading: Reading) -> bool:
     if suffix == TEXT_SUFFIX:
-        return looks_like_json(start)
+        column = _NAME_ABOVE_LIST.match(start)  # a lone `messages` is a header, not a title
+        return looks_like_json(start) and not (column and reading.knows([column[1].decode()]))
     if start.startswith(b"["):
         return suffix not in (".csv", ".tsv")
     return not start or start.startswith(b"{") or suffix in (".json", ".jsonl", ".ndjson")

@@ -11,12 +11,15 @@ from converters.sources.containers.reading import Reading
 from converters.sources.containers.text import TextFile
 from converters.sources.fields import brief, fold
 from converters.sources.file_names import data_suffix
+from converters.sources.leftovers import is_metadata
 
 TITLE_LINES = 30
 
 _SEPARATORS = ",\t;|"
 _MOST_TITLES, _LONGEST_TITLE, _LONGEST_NAME = 3, 200, 64
 _NAME = re.compile(r"\s*[\w.-]*\s*")
+_LABEL = re.compile(r"[\w .-]{0,32}")
+_TURNS = re.compile(r'\s*"?\[[\s\[]*(\{|"[^"\n]*"\s*,)')  # how a JSON list of turns starts
 _TITLES = remark("title_lines", "Skipped {count} title line{s} above a header: {places}.")
 _ROWS_ABOVE = warning(
     "rows_above_header",
@@ -28,6 +31,17 @@ _ANOTHER = warning(
     "another_header",
     "Took {count} row{s} for the header of another table: {places}.",
     "Save each table as a file of its own.",
+)
+_REORDERED = warning(
+    "reordered_header",
+    "Took {count} row{s} for the header in another order, and read the rows below in that order: "
+    "{places}.",
+    "If such a row is data, save the table as JSON Lines. If not, give all rows one order.",
+)
+_MAYBE_HEADER = warning(
+    "maybe_header",
+    "Read {count} row{s} as data that may be the header of another table: {places}.",
+    "Save each table as a file of its own. If the row is data, save the table as JSON Lines.",
 )
 
 
@@ -45,14 +59,16 @@ def find_header(file: TextFile, top: list[str], reading: Reading) -> TableHeader
     """The first line that, split at some separator, names fields that can be read."""
     faults: list[tuple[int, int, str]] = []
     for number, line in enumerate(top[:TITLE_LINES], 1):
-        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+        turns = _first_turns(top, number) if set(line).isdisjoint(_SEPARATORS) else ""
+        separators = "\t" if turns == "[" else _SEPARATORS  # bare JSON has commas, but no tabs
+        for separator in sorted(separators, key=line.count, reverse=True):
             is_spaced = 0 < line.count(separator) == line.count(separator + " ")
             dialect = {"delimiter": separator, "skipinitialspace": is_spaced}
             header = TableHeader(number, _split(line, dialect), dialect)
             is_widest = number == 1 or all(len(header.names) > count for count, _, _ in faults)
             if fault := reading.fault_of(header.names):
                 faults.append((len(header.names), number, fault))
-            elif is_widest or _needs_two_names(header, reading):  # else a cell of data says "text"
+            elif is_widest or turns or _needs_two_names(header, reading):  # else data says "text"
                 return header
     _, number, why = max(faults, key=lambda f: f[0] > 1, default=(0, 1, "the file is empty"))
     is_named_so = data_suffix(file.name) in (".csv", ".tsv")
@@ -72,6 +88,8 @@ def header_in_text(file: TextFile, top: list[str], reading: Reading) -> TableHea
         is_sure = _needs_two_names(header, reading)
         is_compact = header.width > 1 and not header.is_spaced and " " not in "".join(header.names)
         if not (titles or is_sentence) and (is_sure or is_compact):
+            return header
+        if header.width == 1 and _first_turns(top, header.line):
             return header
         below = csv.reader(top[header.line :][: 10 * TITLE_LINES], **header.dialect)
         fits = [len(cells) == len(header.cells) for cells in below if cells]
@@ -112,21 +130,42 @@ def later_header(
     if not known or len(names) < len((new := TableHeader(line, cells, old.dialect)).names):
         return None
     if new.names == old.names or (len(names) > 1 and names == old.folded_names):
-        reading.tally.add(_REPEATED, file.name, f"line {line}")
+        is_same = [*map(fold, new.names)] == [*map(fold, old.names)]
+        reading.tally.add(_REPEATED if is_same else _REORDERED, file.name, f"line {line}")
         return new
     are_names = all(map(_NAME.fullmatch, names - old.folded_names))
-    if len(known) < 2 or not are_names or not reading.knows(new.names):
+    if not are_names or not reading.knows(new.names):
         return None
-    if known == names or len(names & old.folded_names) > 1:
-        reading.tally.add(_ANOTHER, file.name, f"line {line} ({brief(old.separator.join(cells))})")
+    place = f"line {line} ({brief(old.separator.join(cells))})"
+    usual = [name in known or is_metadata(name) for name in map(fold, new.names)]
+    is_likely = usual[0] and 2 * sum(usual) > len(usual)
+    is_sure = len(known) > 1 and (known == names or len(names & old.folded_names) > 1)
+    if is_sure or (is_likely and len(cells) != len(old.cells)):
+        reading.tally.add(_ANOTHER, file.name, place)
         return new
-    if _needs_two_names(new, reading):
+    if len(known) > 1 and _needs_two_names(new, reading):
         raise file.error(
             line,
             "this row looks like the header of another table. Save each table as a file of its "
             "own. If the row is data, save the table as JSON Lines.",
         )
+    if is_likely:
+        reading.tally.add(_MAYBE_HEADER, file.name, place)
     return None
+
+
+def stand_in_header(first: TableHeader, top: list[str], reading: Reading) -> TableHeader | None:
+    """Where any names will do, as in a test set, a line that cannot be a header is a row."""
+    names = [f"column_{number + 1}" for number in range(len(first.cells))]
+    fails = len(first.folded_names) < len(first.names) or not "".join(top[first.line :]).strip()
+    is_row = fails and not all(map(_LABEL.fullmatch, first.names)) and reading.knows(names)
+    return TableHeader(first.line - 1, names, first.dialect) if is_row else None
+
+
+def _first_turns(top: list[str], line: int) -> str:
+    """If a JSON list of turns follows this line, its first character: a bracket or a quote."""
+    found = _TURNS.match("".join(top[line : line + TITLE_LINES]))
+    return found[0].lstrip()[0] if found else ""
 
 
 def _needs_two_names(header: TableHeader, reading: Reading) -> bool:

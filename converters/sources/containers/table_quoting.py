@@ -34,6 +34,12 @@ _MAYBE_SPLIT = remark(
     "In {count} row{s}, a cell starts with a space, as if a comma in a text had split it: "
     "{places}.",
 )
+_SPACED_LAST_CELL = warning(
+    "spaced_last_cell",
+    "In {count} row{s}, the last cell starts with a space, as if a comma in a text had split it: "
+    "{places}.",
+    "Wrap that text in quotes. If the space belongs to the cell, wrap the cell in quotes.",
+)
 _QUOTES_REMOVED = warning(
     "quotes_removed",
     "In {count} row{s} of tab-separated cells, the quotes around a cell were removed: {places}.",
@@ -93,6 +99,9 @@ def judge(
         return None
     if writer_quotes:
         return _MAYBE_SPLIT
+    is_last = not any(cell[:1] == " " for cell in row.cells[1 : row.header.width - 1])
+    if is_last and not reading.knows(row.header.names[:-1]):  # an answer often starts so
+        return _SPACED_LAST_CELL
     return MalformedRecord(
         "a cell starts with a space, so a comma in a text may have moved the cells after it. "
         "Wrap that text in quotes. If the space belongs to the cell, wrap the cell in quotes"

@@ -1,6 +1,7 @@
 """CSV and TSV. Every line is a record, a part of one, or is shown as skipped."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice, tee
 
@@ -8,7 +9,12 @@ from converters.core.errors import MalformedRecord
 from converters.core.notices import Notice, remark, warning
 from converters.sources.containers.chunks import Parsed
 from converters.sources.containers.reading import Reading
-from converters.sources.containers.table_header import TableHeader, later_header, show_lines_above
+from converters.sources.containers.table_header import (
+    TableHeader,
+    later_header,
+    show_lines_above,
+    stand_in_header,
+)
 from converters.sources.containers.table_quoting import (
     TableRow,
     judge,
@@ -17,6 +23,8 @@ from converters.sources.containers.table_quoting import (
 )
 from converters.sources.containers.text import BLOCK_BYTES, TextFile
 
+_ID_COLUMN = re.compile(r"(id|idx|index|号|^)\s*$", re.IGNORECASE)
+_NO_ROW_NAMES = "write the table with row.names = FALSE, or start the header with a separator"
 _EMPTY_ROWS = remark("empty_rows", "Skipped {count} empty row{s}: {places}.")
 _SHORT_ROWS = warning(
     "short_rows",
@@ -27,6 +35,12 @@ _SHORT_ROWS = warning(
 _ROW_NUMBERS = remark(
     "row_numbers",
     "Passed over {count} column{s} of numbers with no name: {places}.",
+)
+_ROW_NAMES = warning(
+    "row_names",
+    "Read {count} row{s} with one cell more than the header, and the last one empty: {places}.",
+    f"If the first cell is a row name, as R writes it, all columns have moved: {_NO_ROW_NAMES}. "
+    "If not, end the header with a separator.",
 )
 _UNNAMED = warning(
     "unnamed_column",
@@ -43,10 +57,11 @@ def table_chunks(
     file: TextFile, header: TableHeader, top: list[str], lines: Iterable[str], reading: Reading
 ) -> Iterator[Parsed]:
     """`top` holds the first of `lines`."""
-    if len(header.folded_names) < len(header.names):
-        raise file.error(header.line, "two columns have the same name. Rename one.")
     show_lines_above(file, header, top, reading)
     dialect, is_trusted = header.dialect, top[header.line - 1].startswith('"')
+    header = stand_in_header(header, top, reading) or header
+    if len(header.folded_names) < len(header.names):
+        raise file.error(header.line, "two columns have the same name. Rename one.")
     if not is_trusted and quotes_are_text(header, top[header.line :]):
         reading.tally.add(_QUOTES_ARE_TEXT, file.name)
         dialect, is_trusted = dialect | {"quoting": csv.QUOTE_NONE}, True
@@ -78,6 +93,14 @@ def table_chunks(
     yield table.take_chunk()
 
 
+def _starts_with_row_name(row: TableRow) -> bool:
+    """R gives row names no header cell. Other writers merely end each row with a separator."""
+    if len(row.cells) != len(row.header.cells) + 1:
+        return False
+    numbered = row.cells[: 2 if _ID_COLUMN.search(row.header.cells[0]) else 1]
+    return all(map(str.isdecimal, numbered)) or row.lines[-1].rstrip().endswith('""')
+
+
 class _TableRecords:
     """Gathers a chunk's rows, since each is judged by the others."""
 
@@ -93,11 +116,16 @@ class _TableRecords:
 
     def _record(self, row: TableRow) -> dict[str, str] | MalformedRecord:
         cells, names, width = row.cells, row.header.cells, row.header.width
+        has_name = _starts_with_row_name(row)
         if "".join(cells[width:]).strip():
             return MalformedRecord(
                 f"the row has {len(cells)} cells, but the header names {width}. "
                 "Wrap text that holds the separator in quotes"
+                + f". If the first cell is a row name, as R writes it, {_NO_ROW_NAMES}"
+                * has_name
             )
+        if has_name:
+            self._reading.tally.add(_ROW_NAMES, self._name, f"line {row.line}")
         record = {name: cell for name, cell in zip(names, cells, strict=False) if name.strip()}
         if len(cells) < width and self._reading.knows(list(record)):  # else it is malformed
             self._reading.tally.add(_SHORT_ROWS, self._name, f"line {row.line}")

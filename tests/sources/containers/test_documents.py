@@ -48,6 +48,8 @@ PROSE = [
     "{x} stands for a set.",
     '{"a": 1} is an object.\nIt has one key.',
     '{"a": 1} is an object.',
+    "Conversation\n[Laughter] Well, hello.",
+    'Messages\n["Hello," he said] and left.',
     "A word:\ntext\nAnother word.",
     "text\nIt is a word, and a short one.",
     "Text, however, is hard.\nSo, too, is sound.",

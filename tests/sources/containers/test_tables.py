@@ -8,6 +8,9 @@ import re
 import pytest
 
 from converters import MindshardError
+from converters.core.notices import Notices
+from converters.core.recipe import Source
+from converters.sources.held_out import items_of
 from tests.sources.containers.reading import read
 from tests.support import CASES
 
@@ -48,17 +51,23 @@ def test_quotes_that_no_quoting_could_leave_are_text(tmp_path, telling):
     assert result.records == pairs(*rows) and "Kept the quotes" in result.remarks
 
 
-@pytest.mark.parametrize("name", ["catbom.csv", "twoheads.csv"])
-def test_a_repeated_header_is_skipped_shown_and_obeyed(name):
-    result = read(CASES / name)
+def test_a_repeated_header_is_skipped_and_shown():
+    result = read(CASES / "catbom.csv")
     assert result.records == TWO and not result.warnings
-    assert f"1 repeated header: {name} line 3." in result.remarks
+    assert "1 repeated header: catbom.csv line 3." in result.remarks
+
+
+def test_a_header_in_another_order_is_never_obeyed_quietly():
+    assert read(CASES / "twoheads.csv").records == TWO
+    for name in ("twoheads.csv", "swapped_header.csv"):
+        assert re.search(f"another order.*: {name} line 3", read(CASES / name).warnings)
 
 
 @pytest.mark.parametrize("second", ['\ufeff"instruction","output"', "Instruction, OUTPUT"])
 def test_a_header_is_known_again_in_another_spelling(tmp_path, second):
-    records = read(tmp_path / "a.csv", f"instruction,output\nq1,a1\n{second}\nq2,a2\n").records
-    assert [list(record.values()) for record in records] == [["q1", "a1"], ["q2", "a2"]]
+    result = read(tmp_path / "a.csv", f"instruction,output\nq1,a1\n{second}\nq2,a2\n")
+    assert [list(record.values()) for record in result.records] == [["q1", "a1"], ["q2", "a2"]]
+    assert not result.warnings
 
 
 def test_the_header_of_another_table_is_not_trained_on(tmp_path):
@@ -71,6 +80,88 @@ def test_the_header_of_another_table_is_not_trained_on(tmp_path):
     rows = [("Name its kind.", "text", "output"), ("Opposite?", "input", "output")]
     content = "\n".join(map(",".join, [("instruction", "input", "output"), *rows]))
     assert read(path, content).records == pairs(*rows, names=("instruction", "input", "output"))
+
+
+@pytest.mark.parametrize(
+    ("content", "records"),
+    [
+        ("instruction,output\nq1,a1\ntext\nb", [TWO[0], {"text": "b"}]),
+        ("id,text\n1,a\ntext\nb", [{"id": "1", "text": "a"}, {"text": "b"}]),
+        ("text\na\nid,text\n2,b", [{"text": "a"}, {"id": "2", "text": "b"}]),
+    ],
+)
+def test_a_header_of_texts_with_another_width_is_obeyed(tmp_path, content, records):
+    result = read(tmp_path / "a.csv", content)
+    assert result.records == records and "another table: a.csv line 3" in result.warnings
+
+
+@pytest.mark.parametrize(
+    ("row", "warns"),
+    [("id,text", True), ("text,", True), ("html,text", False), ("text,文本", False)],
+)
+def test_a_row_that_may_be_a_header_of_texts_stays_data(tmp_path, row, warns):
+    result = read(tmp_path / "a.csv", f"instruction,output\nq1,a1\n{row}\nq2,a2\n")
+    assert result.records == [TWO[0], *pairs(row.split(",")), TWO[1]]
+    assert ("may be the header of another table: a.csv line 3" in result.warnings) == warns
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ('"instruction","output","input"', '"1","q","a",""'),
+        ('"instruction","output","input"', '"first","q","a",""'),
+        ("instruction,output,input", "1,q,a,"),
+        ("id,instruction,output,input", "1,70,q,a,"),
+    ],
+)
+def test_the_row_names_of_r_are_named_with_a_remedy_that_works(tmp_path, header, row, separator):
+    content = f"{header}\n{row}\n".replace(",", separator)
+    assert re.search("a.csv line 2. .*row name", read(tmp_path / "a.csv", content).warnings)
+    [record] = read(tmp_path / "a.csv", separator + content).records
+    assert (record["instruction"], record["output"], record["input"]) == ("q", "a", "")
+
+
+def test_a_refused_row_of_r_names_the_cause(converted, tmp_path):
+    (tmp_path / "a.csv").write_text('"instruction","output"\n"1","q","a"\n')
+    with pytest.raises(MindshardError, match=r"line 2.*row\.names = FALSE"):
+        converted(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["prompt,completion\nq,a,", "id,prompt,completion\n1,q,a,", "prompt,completion,\nq,a,"],
+)
+def test_a_separator_at_the_end_of_a_row_is_harmless(tmp_path, content):
+    result = read(tmp_path / "a.csv", content)
+    [record] = result.records
+    assert (record["prompt"], record["completion"], result.warnings) == ("q", "a", "")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.tsv"])
+@pytest.mark.parametrize("title", ["", "My export\n"])
+@pytest.mark.parametrize("is_quoted", [False, True])
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_lone_column_of_messages_is_a_table(tmp_path, name, title, is_quoted, count):
+    turns = json.dumps([{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}])
+    cell = '"{}"'.format(turns.replace('"', '""')) if is_quoted else turns
+    result = read(tmp_path / name, f"{title}messages\n" + f"{cell}\n" * count)
+    assert result.records == [{"messages": turns}] * count
+    assert "above a header" in result.warnings if title else not result.warnings
+
+
+def test_an_answer_that_starts_with_a_space_is_read_with_a_warning(converted, tmp_path):
+    result = read(CASES / "space_after_comma.csv")
+    assert result.records == [{"instruction": "Say hi", "input": "now", "output": " Hello there"}]
+    assert "last cell starts with a space" in result.warnings
+    (tmp_path / "a.csv").write_text("prompt,completion,id\nq,Hello, world\n")
+    with pytest.raises(MindshardError, match="may have moved the cells"):
+        converted(tmp_path / "a.csv")
+
+
+def test_a_test_set_needs_no_header():
+    [(_, texts)] = items_of(Source(path="mmlu_test.csv"), CASES, Notices())
+    assert texts == ["Which digit ends the square of nineteen when written out?", *"1123A"]
 
 
 def test_rows_above_the_header_are_a_warning():
