@@ -1,13 +1,13 @@
-# SmolLM2-135M as MindFormers' legacy Llama, cut to two layers for a first comparison.
+# SmolLM2-135M as MindFormers' legacy Llama.
 # Two ranks take two micro-batches of one row each.
 seed: 0
 run_mode: finetune
 use_parallel: True
 trainer: {type: CausalLanguageModelingTrainer, model_name: llama}
-runner_config: {epochs: 2, batch_size: 1, gradient_accumulation_steps: 2, sink_mode: True, sink_size: 1}
+runner_config: {epochs: 1, batch_size: 1, gradient_accumulation_steps: 2, sink_mode: True, sink_size: 1}
 runner_wrapper: {type: MFTrainOneStepCell, scale_sense: 1.0, use_clip_grad: True}
 optimizer: {type: AdamW, betas: [0.9, 0.95], eps: 1.e-8, weight_decay: 0.1}
-lr_schedule: {type: CosineWithWarmUpLR, learning_rate: 1.e-4, warmup_ratio: 0.1, total_steps: -1}
+lr_schedule: {type: CosineWithWarmUpLR, learning_rate: 1.e-4, warmup_steps: 2, total_steps: -1}
 parallel: {parallel_mode: 1, full_batch: False}
 parallel_config: {data_parallel: 2}
 train_dataset: &train_dataset
@@ -18,8 +18,8 @@ model:
   arch: {type: LlamaForCausalLM}
   model_config:
     type: LlamaConfig
-    seq_length: 128
-    num_layers: 2
+    seq_length: 256
+    num_layers: 30
     hidden_size: 576
     intermediate_size: 1536
     num_heads: 9

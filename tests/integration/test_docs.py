@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.integration.runs.tiny import tiny_llama
 from tests.support import DEMO_MODEL, ROOT, SAMPLE
 from tests.test_docs import PAGES, TASKS, TRANSLATIONS, blocks_of, names
 from tests.trainers.conftest import JOB
@@ -54,6 +55,9 @@ def test_a_task_with_real_files(page, assets, tmp_path):
     for name, pattern in REAL_FILES.items():
         [path] = assets.glob(pattern)
         (tmp_path / name).symlink_to(path)
+    # The real model would take minutes.
+    tiny_llama().save_pretrained(model := tmp_path / "SmolLM2-135M-Instruct")
+    shutil.copytree(DEMO_MODEL.parent, model, dirs_exist_ok=True)
     run_blocks(page, tmp_path)
 
 
