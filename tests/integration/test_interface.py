@@ -1,6 +1,6 @@
 """The released interface. A later release may add to it, but takes nothing away.
 
-released_interface.json was recorded with commit aeb2b78, by running this file as a module. At a
+released_interface.json was recorded with commit 855a1da, by running this file as a module. At a
 release, record it again only once this test passes.
 """
 
@@ -21,6 +21,7 @@ from converters.core.recipe import Recipe
 
 RECORDED = Path(__file__).with_name("released_interface.json")
 MODULES = ["", ".belle", ".lightning", ".readers", ".readers.pytorch", ".readers.mindspore"]
+MODULES += [".runs"]
 
 
 def parameters(function):

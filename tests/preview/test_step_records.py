@@ -11,7 +11,9 @@ IN_ORDER = {"train_dataset.data_loader.shuffle": False}
 
 
 def numbered(tmp_path, count=12):
-    records = [chat(f"问题 {n}", "答" * (n % 3 + 1)) | {"system": "系统"} for n in range(1, count + 1)]
+    records = [
+        chat(f"问题 {n}", "答" * (n % 3 + 1)) | {"system": "系统"} for n in range(1, count + 1)
+    ]
     return write_jsonl(tmp_path / "in.jsonl", records)
 
 
