@@ -11,13 +11,14 @@ from tests.support import invoke
 
 RUN = curve()
 HEADING = {
-    **dict.fromkeys(("mindshard_version", "set", "train_config", "model", "dtype"), ""),
+    **dict.fromkeys(("mindshard_version", "set", "train_config", "model"), ""),
     **dict.fromkeys(("mindshard_replay", "ranks", "micro_batches", "batch_size"), 1),
     **dict.fromkeys(("steps_per_epoch", "total_steps"), 1000),
     "trainer": "graph",
     "averaging": "token",
     "frozen": False,
     "layers": None,
+    "dtype": "float32",
     "loss_name": "loss",
     "limits": [],
 }
@@ -142,11 +143,30 @@ def test_two_causes_that_fit_equally_give_none(compare):
     assert "errs in shift" in found["explanation"] and "errs in averaging" in found["explanation"]
 
 
+def test_a_gross_mistake_may_be_noisier_than_a_small_one(compare):
+    def cause(size):
+        return compare(replay(RUN, [("shift", raised(RUN, size))]), graph(raised(RUN, size + 0.04)))
+
+    assert (cause(8)["cause"], cause(0.5)["cause"]) == ("shift", "unknown")
+
+
 def test_a_mistake_within_the_thresholds_is_no_cause_but_is_told(compare):
     wrong = RUN * [1.003, 1.01, 1]
     found = compare(replay(RUN, [("averaging", wrong)]), graph(wrong))
     assert (found["agree"], found["cause"]) == (True, None)
     assert "follows a run that errs in averaging" in found["warnings"][0]
+
+
+def test_a_lag_of_bfloat16_is_not_blamed_on_the_optimiser(compare):
+    """With these small rates, a weaker update and a forward pass in 16 bits look alike."""
+    weaker, noise = changed(0, slice(2, None), plus=0.1), np.array([1.001, 1.002, 1])
+    mistakes = [("optimizer", weaker), ("shift", raised(RUN, 5))]
+    assert compare(replay(RUN, mistakes), graph(weaker))["cause"] == "optimizer"
+    found = compare(replay(RUN, mistakes), graph(weaker * noise))
+    assert (found["cause"], "--dtype" in found["remedy"]) == ("unknown", True)
+    in_bfloat16 = replay(RUN, mistakes, dtype="bfloat16")
+    assert compare(in_bfloat16, graph(weaker * noise))["cause"] == "optimizer"
+    assert compare(replay(RUN, mistakes), graph(raised(weaker, 5) * noise))["cause"] == "shift"
 
 
 def test_a_rate_that_lags_after_an_overflow_is_not_blamed_on_the_schedule(compare):

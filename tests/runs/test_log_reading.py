@@ -57,13 +57,14 @@ MISHAPS = {
     "Windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "PowerShell": lambda text: text.encode("utf-16"),
     "colours": lambda text: re.sub(r"\d+\.\d+(?=,)", "\x1b[1;32m\\g<0>\x1b[0m", text),
+    "web console": lambda text: text.replace(": ", ":\xa0"),
     "no last newline": str.rstrip,
 }
 
 
 @pytest.mark.parametrize("mishap", MISHAPS)
 @pytest.mark.parametrize("write", WRITERS)
-def test_how_a_log_is_saved_changes_nothing(read, monkeypatch, write, mishap):
+def test_how_a_log_is_saved_changes_nothing(read, write, mishap):
     expected = read(write(RUN))
     found = read(MISHAPS[mishap](write(RUN)))
     for column in ("steps", "spans", "loss", "grad_norm", "lr"):
@@ -200,6 +201,18 @@ def test_a_loop_that_counts_from_zero(read):
     assert found.steps.tolist() == [1, 2]
     assert np.isnan(found.loss[1])
     assert codes(found) == ["log_lines_broken", "log_counts_from_0"]
+
+
+def test_json_that_was_saved_again(read):
+    state = json.loads(run_logs.trainer_state(RUN, 4))
+    reordered = dict(reversed(state.items()))
+    for text in (
+        json.dumps(state),
+        json.dumps(reordered, indent=1),
+        json.dumps(state["log_history"]),
+    ):
+        assert read(text).spans.tolist() == [4] * 10
+    assert read(f"[{','.join(plain(RUN, 4).splitlines())}]").spans.tolist() == [1] * 10
 
 
 def test_a_second_writers_lines_are_named(read):

@@ -80,16 +80,16 @@ def _of_rates(replay: Log, log: Log, differing_step: int, last_equal_step: int) 
         return overflow
     text = f"The learning rates differ from step {differing_step:,}"
     before = log.up_to(last_equal_step + 1)
-    schedules = [(run, fit_of(run, log)) for run in replay.mistakes if run.mistake == "schedule"]
+    fits = [(run, fit_of(run, replay, log)) for run in replay.mistakes if run.mistake == "schedule"]
     with_same_rates = [
         (run, fit)
-        for run, fit in schedules
+        for run, fit in fits
         if differing_step <= fit.last_step == np.count_nonzero(~fit.aligned.lr_differs)
     ]
     if (
-        not Fit(replay.up_to(_EARLY_STEPS), before).is_within_noise
+        not Fit(replay.up_to(_EARLY_STEPS), before).without_lag.is_within_noise()
         or any(run.mistake != "schedule" for run in fitting_runs(replay, before))
-        or not all(fit.is_within_noise for _, fit in with_same_rates)
+        or not all(fit.without_lag.is_within_noise() for _, fit in with_same_rates)
     ):
         text += ", but that does not explain the early steps. Something else differs too."
         return Diagnosis("unknown", text, "Make the rates equal, and compare again.")
@@ -115,11 +115,19 @@ def _unknown(replay: Log, log: Log, first_difference: int) -> Diagnosis:
     if line < len(log.steps) and np.isnan([log.loss[line], log.grad_norm[line]]).any():
         remedy = f"See that step's records with `mindshard inspect --step {first_difference}`."
         return Diagnosis("unknown", f"Nothing differs before the NaN in {log.name}.", remedy)
-    if not any(fit_of(run, log).figures for run in replay.mistakes):
+    if not any(fit_of(run, replay, log).figures for run in replay.mistakes):
         text = f"{replay.name} has run no known mistake as far as a line of {log.name}."
         remedy = f"Log every step from the first, or replay with --mistake-steps {_reach(log)}."
         return Diagnosis("unknown", text, remedy)
-    if Fit(replay.up_to(int(log.steps[0])), log).is_within_noise:
+    early = Fit(replay.up_to(_EARLY_STEPS), log)
+    if early.may_lag and early.without_lag.is_within_noise():
+        return Diagnosis(
+            "unknown",
+            f"No known mistake shows before the weights change. If {log.name} uses 16 bits, its "
+            "first small updates are rounded away, and those of a float32 replay are not.",
+            "Replay with the run's own type as --dtype, such as bfloat16, and compare again.",
+        )
+    if Fit(replay.up_to(int(log.steps[0])), log).is_within_noise():
         return Diagnosis(
             "unknown",
             "The runs start alike, and no single known mistake fits what follows.",

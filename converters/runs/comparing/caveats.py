@@ -96,7 +96,7 @@ def _of_figure(
         yield _NO_FIGURE.filled(figure=figure, where="", reason="no step has it in both logs")
     else:
         for log, steps in lacking:
-            if len(steps := np.intersect1d(steps, aligned.loss.steps)):
+            if len(steps := np.intersect1d(steps, aligned.loss.steps, assume_unique=True)):
                 where = f" at {_listed(steps)}"
                 yield _NO_FIGURE.filled(figure=figure, where=where, reason=f"none in {log.name}")
 

@@ -1,12 +1,12 @@
 """Which of a replay's mistaken runs a log follows in its early steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from converters.runs.comparing.alignment import Alignment, align
-from converters.runs.logs.log import ABSENT, REPLAY, Floats, Log, rounding_of
+from converters.runs.logs.log import ABSENT, COLUMNS, REPLAY, Floats, Log, rounding_of
 from converters.runs.logs.reading import log_of
 from converters.runs.record import MistakenRun
 
@@ -14,6 +14,9 @@ from converters.runs.record import MistakenRun
 _LOSS_NOISE, _NOISE_PER_LOSS, _NORM_NOISE = 0.01, 0.001, 0.03
 _FLOAT32_NOISE = 1e-3
 _FLOAT32_LIMIT = 0.1  # for a log whose first step is as exact as only float32 can be
+# A forward pass in 16 bits does not see a change of less than half a weight's last place. So with
+# a small rate, it lags behind float32 for the first steps, just as a weaker optimiser would.
+_SMALL_RATE = 5e-4
 _CLEARLY_CLOSER = 0.25
 _CHANCE = 1e-3  # that a log of something else comes as close to one run, in all of its figures
 
@@ -48,12 +51,24 @@ class Fit:
         squares = np.square(np.concatenate(self.errors(roundings)))
         return float(np.sqrt(squares.sum() / max(1, len(squares)))) + _FLOAT32_NOISE
 
+    def is_within_noise(self, times: float = 1.0) -> bool:
+        is_fine = len(self.aligned.grad_norm.steps) and rounding_of(self.log.grad_norm) < 1e-5
+        return self.misfit() <= (_FLOAT32_LIMIT if is_fine and self._starts_exactly else times)
+
     @property
-    def is_within_noise(self) -> bool:
-        of_loss, of_norm = self.errors()
-        is_fine = len(of_loss) and len(of_norm) and rounding_of(self.log.grad_norm) < 1e-5
-        is_float32 = is_fine and max(of_loss[0], of_norm[0]) < _FLOAT32_NOISE
-        return self.misfit() <= (_FLOAT32_LIMIT if is_float32 else 1)
+    def _starts_exactly(self) -> bool:
+        return all((errors[:1] < _FLOAT32_NOISE).all() for errors in self.errors())
+
+    @property
+    def may_lag(self) -> bool:
+        """Whether the log may be of 16 bits, and its updates too small to show at once."""
+        is_float32 = bool(self.exact.heading and self.exact.heading.dtype == "float32")
+        rate = self.exact.lr.max(initial=0)
+        return is_float32 and bool(0 < rate < _SMALL_RATE) and not self._starts_exactly
+
+    @property
+    def without_lag(self) -> "Fit":
+        return self.up_to(self.exact.steps[self.exact.lr > 0][0]) if self.may_lag else self
 
     def up_to(self, step: int) -> "Fit":
         return Fit(self.exact.up_to(step), self.log)
@@ -63,10 +78,11 @@ class Fit:
         return int(self.exact.steps.max(initial=0))
 
 
-def fit_of(run: MistakenRun, log: Log) -> Fit:
+def fit_of(run: MistakenRun, replay: Log, log: Log) -> Fit:
     figures = [(s.step, s.loss, None, s.grad_norm, s.lr, 0) for s in run.early_steps]
     rows = np.array([[ABSENT if value is None else value for value in row] for row in figures])
-    return Fit(log_of(run.text, REPLAY, rows.reshape(-1, 6)), log)
+    exact = log_of(run.text, REPLAY, rows.reshape(-1, len(COLUMNS)))
+    return Fit(replace(exact, heading=replay.heading), log)
 
 
 def fitting_runs(replay: Log, log: Log) -> list[MistakenRun]:
@@ -74,9 +90,9 @@ def fitting_runs(replay: Log, log: Log) -> list[MistakenRun]:
     if not (last := max((len(run.early_steps) for run in replay.mistakes), default=0)):
         return []
     sound = Fit(replay.up_to(last), log.up_to(last + 1))
-    fits = [(run, fit_of(run, sound.log).up_to(sound.last_step)) for run in replay.mistakes]
+    fits = [(run, fit_of(run, replay, sound.log)) for run in replay.mistakes]
+    fits = [(run, fit.up_to(sound.last_step).without_lag) for run, fit in fits]
     fits = [(run, fit) for run, fit in fits if fit.figures and not fit.aligned.lr_differs.any()]
-    fits = [(run, fit) for run, fit in fits if fit.is_within_noise]
     explaining = [(run, fit) for run, fit in fits if _explains(fit, sound)]
     if not explaining:
         return []
@@ -91,7 +107,10 @@ def fitting_runs(replay: Log, log: Log) -> list[MistakenRun]:
 
 def _explains(fit: Fit, sound: Fit) -> bool:
     """The fewer figures there are, the closer they must come."""
-    return _is_closer(fit, sound, min(_CLEARLY_CLOSER, _CHANCE ** (1 / fit.figures)), roundings=3)
+    ratio = min(_CLEARLY_CLOSER, _CHANCE ** (1 / fit.figures))
+    # A gross mistake is noisier: the errors of many equal padding tokens do not cancel.
+    noise = float(np.clip(sound.up_to(fit.last_step).misfit() / 100, 1, 3))
+    return fit.is_within_noise(noise) and _is_closer(fit, sound, ratio, roundings=3)
 
 
 def _is_closer(fit: Fit, rival: Fit, ratio: float, roundings: int = 1) -> bool:

@@ -54,9 +54,11 @@ def ending_at(mark: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
     rest = b""
     for block in blocks:
         whole, found, rest = (rest[-_BLOCK_BYTES:] + block.replace(b"\r", b"\n")).rpartition(mark)
-        yield _uncoloured(whole + found)
-    yield _uncoloured(rest)
+        yield plain_text(whole + found)
+    yield plain_text(rest)
 
 
-def _uncoloured(block: bytes) -> bytes:
+def plain_text(block: bytes) -> bytes:
+    """Without colours, and without the no-break spaces of a web console."""
+    block = block.replace(b"\xc2\xa0", b" ") if b"\xa0" in block else block
     return _TERMINAL_CODE.sub(b"", block) if b"\x1b" in block else block

@@ -17,20 +17,19 @@ from converters.runs.logs.log import ABSENT, Floats, Writer
 from converters.runs.record import FORMAT, MistakenRun, ReplayHeading
 
 _Line = TypeVar("_Line", ReplayHeading, MistakenRun)
-_HISTORY = re.compile(rb'\s*(?:\{[^{}]*"log_history"\s*:\s*)?\[\s*\{\s*"')
+# Not ms-swift's last line, which also has a log_history.
+_STATE = re.compile(rb'\A\s*\{[^{}]*"log_history"\s*:\s*\[|\n[ \t]*"log_history"\s*:\s*\[')
+_LIST = re.compile(rb'\s*\[\s*\{\s*"')
 _ENTRY, _LINE = re.compile(rb'\{\s*"[^{}]*(?:\}|\Z)'), re.compile(rb'\{ *"[^\n]*')
 _SWIFT_STEP = "global_step/max_steps"
 _MOST_STEPS = 1 << 50
 
 
-def is_history(start: bytes) -> bool:
-    """Whether it is trainer_state.json, or just its list. An entry then takes several lines."""
-    return bool(_HISTORY.match(start))
-
-
 class JsonReader:
-    def __init__(self, name: str, is_history: bool) -> None:
-        self._name, self._entries = name, _ENTRY if is_history else _LINE
+    def __init__(self, name: str, start: bytes) -> None:
+        self._name, self._is_trainer_state = name, bool(_STATE.search(start))
+        self.is_one_value = self._is_trainer_state or bool(_LIST.match(start))
+        self._entries = _ENTRY if self.is_one_value else _LINE
         self.heading: ReplayHeading | None = None
         self.mistakes: list[MistakenRun] = []
         self.broken_lines = 0
@@ -85,7 +84,7 @@ class JsonReader:
         if "current_steps" in entry:
             return log.LLAMA_FACTORY, entry["current_steps"]
         if "step" in entry:
-            if self._entries is _ENTRY or ("learning_rate" in entry and "epoch" in entry):
+            if self._is_trainer_state or ("learning_rate" in entry and "epoch" in entry):
                 return log.TRAINER, entry["step"]
             return log.REPLAY if self.heading else log.JSON_LINES, entry["step"]
         if step := entry.get(_SWIFT_STEP, entry.get("global_step", entry.get("iteration"))):

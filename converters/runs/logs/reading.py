@@ -9,8 +9,8 @@ import numpy as np
 from converters.core.errors import MindshardError
 from converters.core.notices import Notice, remark, warning
 from converters.runs.logs import log
-from converters.runs.logs.blocks import ending_at, read_blocks
-from converters.runs.logs.json_lines import JsonReader, is_history
+from converters.runs.logs.blocks import ending_at, plain_text, read_blocks
+from converters.runs.logs.json_lines import JsonReader
 from converters.runs.logs.log import LOSS, OVERFLOW, STEP, Floats, Log, Steps, Writer, is_given
 from converters.runs.logs.text_lines import read_text
 
@@ -44,9 +44,8 @@ def read_log(name: str) -> Log:
     notices: list[Notice] = []
     blocks = read_blocks(name, notices)
     first = next(blocks, b"")
-    json, has_all_lines = JsonReader(name, is_history(first)), is_history(first)
-    found = defaultdict[Writer, list[Floats]](list)
-    for block in ending_at(b"}" if has_all_lines else b"\n", chain([first], blocks)):
+    json, found = JsonReader(name, plain_text(first)), defaultdict[Writer, list[Floats]](list)
+    for block in ending_at(b"}" if json.is_one_value else b"\n", chain([first], blocks)):
         for writer, rows in chain(read_text(block), json.read(block)):
             found[writer].append(_without_echoes(rows))
     writer, rows = _main_writer(name, found, notices)
@@ -64,7 +63,7 @@ def read_log(name: str) -> Log:
     read = log_of(name, writer, rows)
     if writer.logs_means:
         ends = np.unique(logged_steps).astype(np.int64)
-        spans = _spans(ends + first_step, has_all_lines)[np.searchsorted(ends, read.steps)]
+        spans = _spans(ends + first_step, json.is_one_value)[np.searchsorted(ends, read.steps)]
         read = replace(read, spans=spans)
     return replace(
         read,

@@ -15,6 +15,7 @@ from tests.integration.runs.tiny import tiny_llama
 from tests.jobs import LEGACY, PYNATIVE, converted_for, edited
 from tests.run_logs import compared, saved
 
+pytestmark = pytest.mark.long
 STEPS, RATE, WARM_UP = 24, 3e-3, 2
 JOBS = {
     "padded": (
