@@ -28,5 +28,5 @@ model:
     rms_norm_eps: 1.e-5
     theta: 100000
     tie_word_embeddings: True
-    compute_dtype: bfloat16
+    compute_dtype: float32
     param_init_type: float32

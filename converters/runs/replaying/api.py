@@ -15,7 +15,7 @@ from converters.core.wording import printable
 from converters.pipeline.progress import Progress
 from converters.readers.ranks import RankRule
 from converters.runs.record import Limit, MistakenRun, ReplayHeading, ReplayStep, write_line
-from converters.runs.replaying.faults import faults_of
+from converters.runs.replaying.caveats import faults_of, precision_limits
 from converters.sets.locate import PathName
 from converters.trainers.step.batching import Averaging
 from converters.trainers.step.model_limits import model_limits
@@ -82,6 +82,7 @@ def replay(
             raise MindshardError("No weight of the model requires a gradient. Pass frozen=True.")
         of_model = model_limits(Path(train_config).expanduser(), job.job, models.config_of(network))
         limits = [*faults_of(path, train_config), *job.limits, *of_model.notices]
+        limits += [] if frozen else precision_limits(job.job, dtype)
         for notice in limits:
             shown.say(f"Warning: {printable(str(notice))}")
         training = Training(network, process, dtype, of_model.has_same_gradient)

@@ -209,6 +209,7 @@ def test_the_pieces_serve_a_loop_of_ones_own(tmp_path):
         ({"model.model_config.hidden_dropout": 0.1}, "dropout (hidden_dropout)", 4, True),
         ({"model.model_config.num_layers": 32}, "num_layers is 32 there and 2 here", 4, True),
         ({"model.model_config.seq_length": 50}, "The job has the fault", 4, True),
+        ({"model.model_config.compute_dtype": "bfloat16"}, "Pass --dtype bfloat16", 4, True),
         ({"resume_training": True}, "resumes", 4, True),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

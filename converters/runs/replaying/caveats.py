@@ -1,16 +1,23 @@
-"""The faults that `doctor` finds in a job, as warnings of its replay."""
+"""A replay's own warnings: the faults that `doctor` finds in the job, and its precision."""
 
 from collections.abc import Iterator
 
 from converters.checks.doctor.diagnosis import diagnose
 from converters.core.notices import Notice, warning
 from converters.sets.locate import PathName
+from converters.trainers.job import TrainingJob
 
 _FAULT = warning(
     "job_has_fault",
     "The job has the fault {code}: {problem} These figures are no reference for a sound job.",
     "{fix}",
     manual="See [the faults that doctor finds](doctor.md#faults).",
+)
+_OTHER_PRECISION = warning(
+    "other_precision",
+    "The job multiplies in {theirs}, and this replay in {ours}. Rounding to {theirs} hides the "
+    "first small updates from the job, so a sound job's loss can lag by a few percent.",
+    "Pass --dtype {theirs}, or set the job's compute_dtype to {ours} while you compare.",
 )
 
 # The set may lie elsewhere on the job's host. Reading the order has compared the shards' names.
@@ -21,3 +28,9 @@ def faults_of(path: PathName, train_config: PathName) -> Iterator[Notice]:
     for finding in diagnose(path, train_config).findings:
         if finding.severity == "fault" and finding.code not in _OF_THIS_HOST:
             yield _FAULT.filled(code=finding.code, problem=finding.problem, fix=finding.fix)
+
+
+def precision_limits(job: TrainingJob, dtype: str) -> Iterator[Notice]:
+    theirs = job.model_settings.get("compute_dtype")
+    if theirs in ("bfloat16", "float16") and theirs != dtype:
+        yield _OTHER_PRECISION.filled(theirs=theirs, ours=dtype)
