@@ -29,7 +29,8 @@ lint: $(VENV)/.dev
 PYTHON310 ?= python3.10
 PYTHON39 ?= python3.9
 compat:
-	$(PYTHON) -m tools.compat.environments --python310 $(PYTHON310) --python39 $(PYTHON39)
+	$(PYTHON) -m tools.compat.environments --python310 $(PYTHON310) --python39 $(PYTHON39) \
+		$(addprefix --checkout ,$(CHECKOUTS)) $(if $(ONLY_UPDATES),--only-updates)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

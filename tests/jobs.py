@@ -1,11 +1,10 @@
 """Training YAMLs for tiny jobs, and sets that are converted for them. No framework is imported."""
 
-import copy
-
 import yaml
 
 from converters import convert
 from tests.support import DEMO, SAMPLE
+from tools.loss.jobs import changed, on_ranks  # noqa: F401
 
 TINY = {
     "vocab_size": DEMO.vocab_size(),
@@ -34,31 +33,9 @@ PYNATIVE = {
     "optimizer": {"type": "AdamW", "weight_decay": 0.1},
     "lr_scheduler": {"type": "ConstantWarmUpLR", "learning_rate": 3e-3, "warmup_steps": 0},
     "train_dataset": {"dataloader": {"type": "MindDataset", "shuffle": True}},
-    "model": {"seq_length": 96},
+    "model": {"seq_length": 96, "hidden_dropout": 0.0},
 }
-MCORE = {"use_legacy": False, "model.model_config": {"seq_length": 96}}  # changes to LEGACY
-
-
-def on_ranks(ranks, micro_batches, full_batch=False):
-    """Changes to LEGACY."""
-    return {
-        "use_parallel": True,
-        "parallel": {"parallel_mode": 1, "full_batch": full_batch},
-        "parallel_config": {"data_parallel": ranks},
-        "runner_config.gradient_accumulation_steps": micro_batches,
-    }
-
-
-def changed(job, changes):
-    """Keys are dotted paths. Each value replaces all that was there."""
-    job = copy.deepcopy(job)
-    for path, value in changes.items():
-        *outer, key = path.split(".")
-        place = job
-        for name in outer:
-            place = place.setdefault(name, {})
-        place[key] = copy.deepcopy(value)
-    return job
+MCORE = {"use_legacy": False, "model.model_config": PYNATIVE["model"]}  # changes to LEGACY
 
 
 def converted_for(folder, job=LEGACY, changes=None, data=SAMPLE, **settings):

@@ -89,15 +89,26 @@ def build_wheel(builder: Environment) -> str:
     return f"dist/{wheel.name}"
 
 
+def runs(python: str) -> bool:
+    return bool(shutil.which(python)) and subprocess.run([python, "-c", ""]).returncode == 0
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python310", required=True, help="for the oldest libraries")
     parser.add_argument("--python39", required=True, help="for MindSpore 2.0")
+    parser.add_argument(
+        "--checkout",
+        action="append",
+        default=[],
+        help="a MindFormers checkout, whose research/ folder has classes that the wheel lacks",
+    )
+    parser.add_argument("--only-updates", action="store_true", help="judge only the optimisers")
     options = parser.parse_args()
     if sys.version_info >= (3, 12):
         sys.exit("MindSpore 2.7.1 needs Python 3.10 or 3.11. Name one: make compat PYTHON=PATH")
     for variable, python in (("PYTHON310", options.python310), ("PYTHON39", options.python39)):
-        if not shutil.which(python) or subprocess.run([python, "-c", ""]).returncode:
+        if not (options.only_updates or runs(python)):
             sys.exit(f"{python} does not run. Name that Python: make compat {variable}=PATH")
     if assets := os.environ.get("MINDSHARD_ASSETS"):
         os.environ["MINDSHARD_ASSETS"] = os.path.abspath(assets)
@@ -106,9 +117,21 @@ def main() -> None:
     shutil.rmtree(work, ignore_errors=True)
     shutil.copytree(ROOT / "tools", work / "tools")
 
+    judge = Environment("mindformers-1.3", work)
+    judge.create(sys.executable, "mindformers==1.3.2", "mindspore==2.7.0", "torch==2.13.0")
+    wheel = build_wheel(judge)
+    judge.install(wheel)
+    judge.check("updates", *map(os.path.abspath, options.checkout))
+    if not options.only_updates:
+        check_rows(work, wheel, options.python310, options.python39)
+
+    shutil.rmtree(work)  # after a failure it stays, to be looked at
+    print("No check failed.")
+
+
+def check_rows(work: Path, wheel: str, python310: str, python39: str) -> None:
     trainer = Environment("mindformers-1.7", work)
     trainer.create(sys.executable, "mindformers==1.7.0", "mindspore==2.7.1")
-    wheel = build_wheel(trainer)
     trainer.check("expected", str(ROOT))
     trainer.install_and_change_nothing(wheel)
     if "fastokens" in trainer.versions():
@@ -120,17 +143,14 @@ def main() -> None:
 
     oldest = Environment("oldest", work)
     floors = [line.replace(">=", "==") for line in requirements("vision")]
-    oldest.create(options.python310, *floors)
+    oldest.create(python310, *floors)
     oldest.install_and_change_nothing(f"{wheel}[vision]")
     oldest.check("convert", "oldest", "--same-as", "core")
 
     reader = Environment("mindspore-2.0", work)
     # It cannot be imported with later releases of these two, but does not say so.
-    reader.create(options.python39, "mindspore==2.0.0", "numpy<2", "pillow<10")
+    reader.create(python39, "mindspore==2.0.0", "numpy<2", "pillow<10")
     reader.check("read_back", "core")
-
-    shutil.rmtree(work)  # after a failure it stays, to be looked at
-    print("No check failed.")
 
 
 if __name__ == "__main__":

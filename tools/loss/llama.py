@@ -1,14 +1,13 @@
-"""One tiny Llama in transformers and as MindFormers' legacy model. Both train."""
+"""One tiny Llama, trained by MindFormers as its legacy model, and by `replay`."""
 
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from tools import mindformers_cpu
+from tools.loss.curves import Figures
+from tools.loss.jobs import Job
+from tools.mindformers_cpu.training import TrainingStep
 
-FIRST_TOLERANCE, TOLERANCE = 1e-5, 1e-3
-
-# Not Adam: the two frameworks place its epsilon differently, which would blur the comparison.
-_LEARNING_RATE, _MOMENTUM = 0.1, 0.9
 _TYPE_OPTIONS = (
     "compute_dtype",
     "layernorm_compute_type",
@@ -32,39 +31,10 @@ def transformers_model(vocab_size: int) -> Any:
     return LlamaForCausalLM(config).train()
 
 
-def transformers_losses(model: Any, batches: Iterable[dict[str, Any]]) -> list[float]:
-    import torch
-
-    optimizer, losses = torch.optim.SGD(model.parameters(), _LEARNING_RATE, _MOMENTUM), []
-    for batch in batches:
-        loss = model(**batch).loss
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-    return losses
-
-
-def mindformers_losses(
-    original: Any, settings: dict[str, Any], batches: list[dict[str, Any]]
-) -> list[float]:
-    import mindspore
-    from mindformers.wrapper.wrapper import DataOrderWrapperCell
-
-    mindformers_cpu.start(mindspore.GRAPH_MODE, use_legacy=True)
-    model = _twin(original, settings)
-    network = DataOrderWrapperCell(list(batches[0]), model)
-    optimizer = mindspore.nn.Momentum(model.trainable_params(), _LEARNING_RATE, _MOMENTUM)
-    step = mindspore.nn.TrainOneStepCell(network, optimizer).set_train(True)
-    return [step(*map(mindspore.Tensor, batch.values())).asnumpy().item() for batch in batches]
-
-
-def _twin(original: Any, model_config: dict[str, Any]) -> Any:
-    import mindspore
-    from mindformers import LlamaConfig, LlamaForCausalLM
-
+def model_section(original: Any, given: Job) -> Job:
     shape = original.config
     settings = dict.fromkeys(_TYPE_OPTIONS, "float32") | {
+        "type": "LlamaConfig",
         "vocab_size": shape.vocab_size,
         "hidden_size": shape.hidden_size,
         "intermediate_size": shape.intermediate_size,
@@ -77,9 +47,24 @@ def _twin(original: Any, model_config: dict[str, Any]) -> Any:
         "use_flash_attention": False,
         "use_past": False,
     }
-    model = LlamaForCausalLM(LlamaConfig(**settings | model_config))
+    return {"arch": {"type": "LlamaForCausalLM"}, "model_config": settings | given}
+
+
+def pytorch_figures(model: Any, folder: Path, job: Path, steps: int) -> Figures:
+    from converters.runs import replay
+
+    taken = replay(folder, job, model, steps=steps, mistake_steps=0, device="cpu").steps
+    return Figures.of((step.loss, step.grad_norm, step.lr) for step in taken)
+
+
+def mindformers_figures(original: Any, trainer: Any, batches: list[dict[str, Any]]) -> Figures:
+    import mindspore
+
+    mindformers_cpu.start(mindspore.GRAPH_MODE, use_legacy=True)
+    per_token = bool(trainer.config.calculate_per_token_loss)
+    model = trainer.create_network({"calculate_per_token_loss": per_token})
     weights = {model.convert_name(name): value for name, value in original.state_dict().items()}
     for name, parameter in model.parameters_and_names():
         parameter.set_data(mindspore.Tensor(weights[name].numpy().copy()))
-    model.set_train(True)
-    return model
+    step = TrainingStep(trainer, trainer.warp_data_order_with_tool_cells(model, list(batches[0])))
+    return Figures.of(step(*batch.values()) for batch in batches)

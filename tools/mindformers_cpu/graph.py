@@ -26,7 +26,8 @@ def first_step(path: Path) -> FirstStep:
     import mindspore
     from mindformers.wrapper.wrapper import DataOrderWrapperCell
 
-    with _built(path) as (config, names, dataset):
+    with _built(path) as (trainer, names):
+        config, dataset = trainer.config, trainer.train_dataset
         batch = next(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True))
         is_full = mindspore.get_auto_parallel_context("full_batch")
     arguments = DataOrderWrapperCell(names, lambda **named: named).construct(*batch)
@@ -36,14 +37,19 @@ def first_step(path: Path) -> FirstStep:
 
 def graph_epochs(path: Path, card: int, epochs: int) -> list[list[dict[str, Any]]]:
     """The batches that the graph trainer's dataset gives one card."""
-    with patch.dict(os.environ, RANK_ID=str(card)), _built(path) as (_, _, dataset):
-        batches = dataset.create_dict_iterator(num_epochs=epochs, output_numpy=True)
-        return [list(batches) for _ in range(epochs)]
+    dataset = built_trainer(path, card)[0].train_dataset
+    batches = dataset.create_dict_iterator(num_epochs=epochs, output_numpy=True)
+    return [list(batches) for _ in range(epochs)]
+
+
+def built_trainer(path: Path, card: int = 0) -> tuple[Any, list[str]]:
+    """The trainer with its settings and that card's dataset, and the model's arguments' names."""
+    with patch.dict(os.environ, RANK_ID=str(card)), _built(path) as built:
+        return built
 
 
 @contextmanager
-def _built(path: Path) -> Iterator[tuple[Any, list[str], Any]]:
-    """The completed settings, the names of the model's arguments, and the dataset."""
+def _built(path: Path) -> Iterator[tuple[Any, list[str]]]:
     from mindformers import MindFormerConfig
     from mindformers.core.context.build_context import MFContextOperator, build_mf_context
     from mindformers.trainer.base_trainer import BaseTrainer
@@ -55,11 +61,12 @@ def _built(path: Path) -> Iterator[tuple[Any, list[str], Any]]:
     build_mf_context({"use_legacy": config.use_legacy, "run_mode": config.run_mode})
     with _one_rank_of(config):
         trainer = BaseTrainer.__new__(BaseTrainer)  # its __init__ looks up the host's address
-        trainer.config = trainer.train_dataset = None
+        trainer.config = trainer.train_dataset = trainer.grouped_lr_scheduler = None
         config = trainer._train_dataset_preprocess(config)
         names = config.train_dataset.pop("construct_args_key")
-        config = trainer.set_config(config, is_full_config=True)
-        yield config, names, trainer.create_train_dataset()
+        trainer.set_config(config, is_full_config=True)
+        trainer.set_train_dataset(trainer.create_train_dataset())
+        yield trainer, names
 
 
 @contextmanager

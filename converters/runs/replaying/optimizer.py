@@ -38,7 +38,7 @@ class JobOptimizer(torch.optim.AdamW):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         weights = [weight for group in self.param_groups for weight in group["params"]]
         self.grad_norm = gradient_norm(weights)
-        if self._max_norm and self.grad_norm > self._max_norm:
+        if self._max_norm is not None and self.grad_norm > self._max_norm:
             scale_gradients(weights, self._max_norm / (self.grad_norm + 1e-6))
         for group in self.param_groups:
             group.update(self._settings(group["done"], group["decays"]), done=group["done"] + 1)

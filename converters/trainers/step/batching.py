@@ -32,11 +32,11 @@ _FIRST_RANK = warning(
     "Assumed: under parallel_mode 0 each rank logs its own loss. This is rank 0's.",
     "Compare with that rank's log.",
 )
-_NEVER_DIVIDES = warning(
-    "per_token_loss_not_followed",
-    "Not followed: the PyNative trainer does not seem to divide calculate_per_token_loss by the "
-    "tokens. These figures are exact for the job without that key.",
-    "Remove it from the job.",
+_OTHER_AVERAGE = warning(
+    "averaging_not_followed",
+    "Not followed: {key}, which changes how the job averages its losses or gradients. These "
+    "figures are exact for the job without that key.",
+    "Remove it from the job while you compare.",
 )
 _RESUMES = warning(
     "resume_not_followed",
@@ -83,6 +83,12 @@ class _Runner(msgspec.Struct):
 
 class _Parallel(msgspec.Struct):
     gradients_mean: bool = False
+    loss_repeated_mean: bool = True
+
+
+class _Checkpoint(msgspec.Struct):
+    load_path: str = ""
+    no_load_optim: bool | None = None
 
 
 class _Graph(msgspec.Struct):
@@ -91,6 +97,7 @@ class _Graph(msgspec.Struct):
     micro_batch_interleave_num: int = 1
     calculate_per_token_loss: bool = False
     resume_training: Any = False
+    checkpoint: _Checkpoint = msgspec.field(default_factory=_Checkpoint)
     data_skip_steps: int = 0
 
 
@@ -100,9 +107,16 @@ class _Training(msgspec.Struct):
     rampup_batch_size: Any = None
 
 
+class _Parallelism(msgspec.Struct):
+    data_parallel_shard: int = -1
+    context_parallel: int = 1
+    disable_gradient_division: bool = True
+
+
 class _Pynative(msgspec.Struct):
     training: _Training = msgspec.field(default_factory=_Training)
-    parallelism: dict[str, Any] = {}
+    parallelism: _Parallelism = msgspec.field(default_factory=_Parallelism)
+    checkpoint: _Checkpoint = msgspec.field(default_factory=_Checkpoint)
 
 
 def read_batching(
@@ -134,7 +148,8 @@ def _of_graph_trainer(
     path: Path, job: TrainingJob, order: JobOrder, rows: int, ranks: int | None
 ) -> Batching:
     file, micro_batches = read_sections(path, _Graph), order.micro_batches
-    limits = [_RESUMES] if file.resume_training or file.data_skip_steps else []
+    loads_state = file.checkpoint.load_path and file.checkpoint.no_load_optim is False
+    limits = [_RESUMES] if file.resume_training or file.data_skip_steps or loads_state else []
     if order.world_size is None:  # plain data parallelism
         size = ranks or job.ranks.data_parallel
         limits += [_RANKS.filled(size)] * (ranks is None) + [_FIRST_RANK] * (size > 1)
@@ -145,15 +160,21 @@ def _of_graph_trainer(
         size = job.ranks.data_parallel if order.is_full_batch else order.world_size
         if ranks not in (None, size):
             raise MindshardError(f"{path}: has {size} data-parallel ranks. Leave out --ranks.")
-        batching = Batching(order, size, micro_batches, job.batch_size, "micro-batch")
-        interleaved = file.micro_batch_interleave_num if micro_batches > 1 else 1
-        if file.calculate_per_token_loss:
-            batching = replace(batching, averaging="token")
-        elif interleaved > 1:  # MicroBatchInterleaved adds up, and only the log divides
-            limits.append(_GROUPING.filled(cause="micro_batch_interleave_num"))
-            batching = replace(batching, gradient_scale=interleaved)
-        elif order.is_full_batch and size > 1 and micro_batches > 1:
-            limits.append(_GROUPING.filled(cause="full_batch"))
+        averaging: Averaging = "token" if file.calculate_per_token_loss else "micro-batch"
+        batching = Batching(order, size, micro_batches, job.batch_size, averaging)
+        if size > 1 and micro_batches > 1 and not file.calculate_per_token_loss:
+            if file.micro_batch_interleave_num > 1:
+                limits.append(_GROUPING.filled(cause="micro_batch_interleave_num"))
+            elif order.is_full_batch:
+                limits.append(_GROUPING.filled(cause="full_batch"))
+        limits += _other_averages(
+            {
+                "gradients_mean": size > 1 and file.parallel.gradients_mean,
+                "loss_repeated_mean: False": not file.parallel.loss_repeated_mean,
+            }
+        )
+    if file.micro_batch_interleave_num > 1:
+        batching = _interleaved(path, job, file, batching)
 
     steps, rest = divmod(rows if order.is_full_batch else -(-rows // size), order.step_size)
     if rest and not order.drop_last:
@@ -172,14 +193,37 @@ def _of_graph_trainer(
     )
 
 
+def _interleaved(path: Path, job: TrainingJob, file: _Graph, batching: Batching) -> Batching:
+    """MicroBatchInterleaved adds up its parts' losses, and only the log divides them."""
+    parts = file.micro_batch_interleave_num
+    if file.calculate_per_token_loss or job.family == "mcore":
+        raise MindshardError(
+            f"{path}: MindFormers cannot interleave with calculate_per_token_loss or with an "
+            "mcore model. Set micro_batch_interleave_num to 1."
+        )
+    batching = replace(batching, gradient_scale=batching.gradient_scale * parts)
+    if batching.micro_batches > 1:  # semi-automatic parallelism reads more rows for the parts
+        return batching
+    if batching.batch_size % parts:
+        raise MindshardError(
+            f"{path}: its batch_size, {batching.batch_size}, cannot be cut into {parts} parts. "
+            "Set micro_batch_interleave_num to 1."
+        )
+    return replace(batching, micro_batches=parts, batch_size=batching.batch_size // parts)
+
+
+def _other_averages(is_set: dict[str, bool]) -> list[Notice]:
+    return [_OTHER_AVERAGE.filled(key=key) for key in is_set if is_set[key]]
+
+
 def _of_pynative_trainer(
     path: Path, job: TrainingJob, order: JobOrder, rows: int, ranks: int | None
 ) -> Batching:
     file = read_sections(path, _Pynative)
-    training, sharded_over = file.training, file.parallelism.get("data_parallel_shard")
+    training, parallelism = file.training, file.parallelism
     if training.rampup_batch_size:
         raise MindshardError(f"{path}: rampup_batch_size cannot be followed. Remove it.")
-    size = ranks or (sharded_over if isinstance(sharded_over, int) and sharded_over > 0 else 1)
+    size = ranks or max(1, parallelism.data_parallel_shard)
     micro_batches, rest = divmod(training.global_batch_size, size * job.batch_size)
     if rest or not micro_batches:
         raise MindshardError(
@@ -188,7 +232,14 @@ def _of_pynative_trainer(
         )
     could_be_more = ranks is None and micro_batches > 1
     limits = [_RANKS.filled(size)] * could_be_more
-    limits += [_NEVER_DIVIDES] * job.model.calculate_per_token_loss
+    limits += [_RESUMES] * bool(file.checkpoint.load_path and not file.checkpoint.no_load_optim)
+    limits += _other_averages(
+        {
+            "calculate_per_token_loss": job.model.calculate_per_token_loss,
+            "context_parallel": parallelism.context_parallel > 1,
+            "disable_gradient_division: False": not parallelism.disable_gradient_division,
+        }
+    )
     batches, rest = divmod(-(-rows // size), job.batch_size)
     batches += bool(rest and not order.drop_last)
     batching = Batching(order, size, micro_batches, job.batch_size, "rank", batches, training.steps)

@@ -36,6 +36,7 @@ _OTHER_MODEL = warning(
 )
 
 _EXPERTS = ("expert_num", "num_experts", "num_moe_experts", "n_routed_experts", "num_local_experts")
+_WITHOUT_DROPOUT = ("deepseek_v3", "deepseek_v4", "telechat", "telechat3_moe")  # by default
 _MTP = ("mtp_depth", "mtp_num_layers", "num_nextn_predict_layers")
 # By transformers' name: those of the legacy models.
 _SIZES = {
@@ -68,7 +69,11 @@ def model_limits(path: Path, job: TrainingJob, config: Mapping[str, Any]) -> Mod
             "step can be followed. Replay the job without that adapter."
         )
     notices = [_LORA] if adapter else []
-    if dropouts := [key for key in settings if _is_dropout(key, settings[key])]:
+    dropouts = [key for key in settings if _is_dropout(key, settings[key])]
+    has_own_default = settings.get("model_type") in _WITHOUT_DROPOUT
+    if job.family == "mcore" and "hidden_dropout" not in settings and not has_own_default:
+        dropouts.append("hidden_dropout, 0.1 if the YAML leaves it out")
+    if dropouts:
         notices.append(_DROPOUT.filled(keys=", ".join(dropouts)))
     anywhere = {**config, **own, **(content.get("moe_config") or {})}
     extra = ["MoE"] * any(_is_above(anywhere.get(key), 1) for key in _EXPERTS)

@@ -76,9 +76,11 @@ class _Kind(NamedTuple):
 
 
 _SHARED_KEYS = ("type", "learning_rate", "eps", "weight_decay", "auto_register")
+# A fused AdamW counts its steps from -1, so it also takes each rate from the step before.
+_FUSED = ("use_fused", "enable_fused_opt")
 _BETAS = ("beta1", "beta2")
 _OPTIMIZERS = {
-    "AdamW": _Kind("both", 1e-8, ("betas", "use_fused", "enable_fused_opt", "swap")),
+    "AdamW": _Kind("both", 1e-8, ("betas", "swap")),
     "AdamWeightDecay": _Kind("none", 1e-6, _BETAS),
     "FP32StateAdamWeightDecay": _Kind("none", 1e-6, _BETAS),
     "FusedAdamWeightDecay": _Kind("none", 1e-6, (*_BETAS, "offload")),
@@ -86,17 +88,31 @@ _OPTIMIZERS = {
 }
 
 
-class _Wrapper(msgspec.Struct):
+class _Wrapper(msgspec.Struct, frozen=True):
     type: str = "MFTrainOneStepCell"
     use_clip_grad: bool | None = None
     max_grad_norm: float = 1.0
     scale_sense: Any = 1.0
 
 
+_USUAL_WRAPPER = _Wrapper(use_clip_grad=True, scale_sense="DynamicLossScaleUpdateCell")
+
+
+class _Runner(msgspec.Struct):
+    gradient_accumulation_steps: int = 1
+
+
+class _Sizes(msgspec.Struct):
+    pipeline_stage: int = 1
+
+
 class _File(msgspec.Struct):
+    use_parallel: bool = False
+    runner_config: _Runner = msgspec.field(default_factory=_Runner)
+    parallel_config: _Sizes = msgspec.field(default_factory=_Sizes)
     optimizer: dict[str, Any] = {}
     lr_schedule: Schedule | None = None
-    runner_wrapper: _Wrapper = msgspec.field(default_factory=lambda: _Wrapper(use_clip_grad=True))
+    runner_wrapper: _Wrapper = _USUAL_WRAPPER
     lr_scheduler: dict[str, Any] = {}  # this and the next are the PyNative trainer's
     training: dict[str, Any] = {}
     lr_scale: bool = False
@@ -105,25 +121,33 @@ class _File(msgspec.Struct):
     use_skip_data_by_global_norm: bool = False
 
 
-def read_update(path: Path, job: TrainingJob, total_steps: int, accumulates: bool) -> Update:
+def read_update(path: Path, job: TrainingJob, total_steps: int) -> Update:
     file, is_graph = read_sections(path, _File), job.trainer == "graph"
     unknown = [key for key in ("layer_scale", "use_skip_data_by_global_norm") if getattr(file, key)]
     if not file.runner_wrapper.type.startswith(("MFTrainOneStep", "MFPipelineWithLossScale")):
         unknown.append(f"the wrapper {file.runner_wrapper.type}")
+    types = _types(path, job) if is_graph else WeightTypes()  # PyNative keeps a copy in float32
+    if file.optimizer.get("type") == "AdamWeightDecay" and types != WeightTypes():
+        unknown.append("AdamWeightDecay on 16-bit weights, whose moments have 16 bits too")
     adam = _adam(path, file.optimizer, is_graph, unknown)
     adam = None if unknown else adam
     schedule = _schedule(path, file, is_graph, total_steps, unknown)
     limits = [_NOT_FOLLOWED.filled(what=", ".join(unknown))] if unknown else []
-    if not is_graph:  # it keeps a copy of each weight in float32
+    if not is_graph:
         max_norm = checked(file.training.get("max_norm", 1), float, str(path), strict=False)
-        return Update(adam, schedule, max_norm, WeightTypes(), tuple(limits))
+        return Update(adam, schedule, max_norm, types, tuple(limits))
     wrapper = file.runner_wrapper
-    # The wrapper that takes over for several micro-batches clips unless it is told not to.
-    clips = accumulates if wrapper.use_clip_grad is None else wrapper.use_clip_grad
-    if job.model.compute_dtype == "float16" and "Dynamic" in str(wrapper.scale_sense):
+    has_float16 = "float16" in (job.model.compute_dtype, *types)
+    if has_float16 and "Dynamic" in str(wrapper.scale_sense):
         limits.append(_OVERFLOW)
-    max_norm = wrapper.max_grad_norm
-    return Update(adam, schedule, max_norm if clips else None, _types(path, job), tuple(limits))
+    clips = _accumulates(file, job) if wrapper.use_clip_grad is None else wrapper.use_clip_grad
+    return Update(adam, schedule, wrapper.max_grad_norm if clips else None, types, tuple(limits))
+
+
+def _accumulates(file: _File, job: TrainingJob) -> bool:
+    """Whether another wrapper takes over, which clips unless it is told not to."""
+    parts = file.runner_config.gradient_accumulation_steps, file.parallel_config.pipeline_stage
+    return file.use_parallel and job.ranks.are_split_by_strategy and max(parts) > 1
 
 
 def _adam(path: Path, keys: dict[str, Any], is_graph: bool, unknown: list[str]) -> Adam | None:
@@ -157,6 +181,8 @@ def _schedule(
         unknown.append(f"this schedule, {schedule.type}" if schedule else "a YAML with no schedule")
     elif file.lr_scale or file.grouped_lr_schedule:
         unknown.append("lr_scale" if file.lr_scale else "grouped_lr_schedule")
+    elif any(file.optimizer.get(key) for key in _FUSED):
+        unknown.append("the rates of a fused optimizer")
     elif schedule.total_steps == -1:
         return msgspec.structs.replace(schedule, total_steps=total_steps)
     else:

@@ -14,31 +14,33 @@ def loss_parity(folder, *arguments):
     return result, json.loads(result.stdout)
 
 
-def gaps(curves):
-    return np.abs(np.subtract(curves["mindformers"], curves["transformers"]))
+def gaps(curves, name="loss"):
+    return np.abs(np.subtract(curves["mindformers"][name], curves["pytorch"][name]))
 
 
 def test_both_frameworks_give_one_curve(tmp_path):
     result, cases = loss_parity(tmp_path)
     assert result.returncode == 0, result.stderr
     names = [curves["case"] for curves in cases]
-    assert names[:4] == ["aligned", "shifted", "aligned-pad-is-eos", "shifted-pad-is-eos"]
+    assert names[:4] == ["aligned", "interleaved", "micro-batches", "per-token"]
     assert names[4:] == ["qwen3-shifted", "qwen3-packed"]
     for curves in cases:
-        assert curves["steps_per_epoch"] < len(curves["mindformers"]) == 20
-    for curves in cases[4:]:
-        assert gaps(curves).max() <= 1e-4
-        assert np.ptp(curves["mindformers"]) > 0.1  # so another batch would have another loss
-    for curves in cases[:4]:
+        assert len(curves["mindformers"]["loss"]) == 20
         assert gaps(curves)[0] <= 1e-5
-        assert gaps(curves).max() <= 1e-3
-        assert curves["mindformers"][-1] < curves["mindformers"][0] - 1
+        assert gaps(curves).max() <= 1e-4
+        assert np.ptp(curves["mindformers"]["loss"]) > 0.1  # another batch would have another loss
+    for curves in cases[:4]:
+        theirs = curves["mindformers"]
+        assert (gaps(curves, "grad_norm") / theirs["grad_norm"]).max() <= 1e-4
+        assert gaps(curves, "lr").max() <= 1e-6 * max(theirs["lr"])
+        assert theirs["loss"][-1] < theirs["loss"][0] - 1
     assert [path.name for path in tmp_path.iterdir()] == ["loss-parity.png"]
     assert (tmp_path / "loss-parity.png").read_bytes().startswith(b"\x89PNG")
 
 
 MISTAKES = [
-    "--case aligned-pad-is-eos --case qwen3-shifted --set pad_token_id=2",
+    "--case interleaved --case qwen3-shifted --set model.model_config.pad_token_id=2",
+    '--case aligned --set optimizer={"type":"AdamWeightDecay","beta2":0.95,"eps":1e-8}',
     "--case qwen3-shifted --case qwen3-packed --shift 1",
     "--case qwen3-shifted --shift -1",
 ]
@@ -52,10 +54,10 @@ for arguments in sys.argv[1:]:
 """
 
 
-def test_a_wrong_pad_id_or_shift_parts_the_curves(tmp_path):
+def test_each_mistake_parts_the_curves(tmp_path):
     result = python("-c", WITH_EACH, *MISTAKES, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     lines = [line for line in result.stdout.splitlines() if line.startswith('[{"case"')]
     cases = [curves for line in lines for curves in json.loads(line)]
-    assert result.stderr.count("DIFFER") == len(cases) == 5
+    assert result.stderr.count("DIFFER") == len(cases) == 6
     assert all(gaps(curves).max() > 1e-3 for curves in cases)

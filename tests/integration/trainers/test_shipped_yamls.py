@@ -9,8 +9,10 @@ import yaml
 from converters import MindshardError, convert
 from converters.checks.doctor.diagnosis import diagnose
 from converters.core.manifest import Manifest
+from converters.runs import read_job
 from converters.trainers.config import read_training_job
 from converters.trainers.finishing import SplitDescription, finished_yaml, target_for
+from converters.trainers.step.model_limits import model_limits
 from tests.support import SAMPLE
 from tools.mindformers_cpu.graph import first_step
 
@@ -24,6 +26,17 @@ REFUSED = {
     "yizhao": "attention mask",
     "finetune_eval": "has no train_dataset",
 }
+LIMITS = {  # of a replay, as docs/loss-parity.md shows them
+    "followed": 62,
+    "followed with assumptions": 55,
+    "grouping_assumed": 45,
+    "no_overflow_assumed": 34,
+    "extra_loss_not_followed": 9,
+    "lora_not_followed": 5,
+    "dropout_not_followed": 3,
+    "update_not_followed": 1,
+    "random weights": 4,
+}
 OURS = {"train_dataset", "train_dataset_task", "parallel", "model", "seed"}
 
 
@@ -33,9 +46,24 @@ def comments(text):
     return Counter(re.findall(r"(?:^| )(#.*?) *$", text, re.MULTILINE))
 
 
+def limits_of_replay(folder, config):
+    """Their codes. With none, or only with assumptions, every step must have a rate and rows."""
+    try:
+        job = read_job(folder, config)
+        notices = [*job.limits, *model_limits(config, job.job, {}).notices]
+    except MindshardError as error:
+        return [re.search("random weights|$", str(error))[0] or str(error)]
+    codes = [notice.code for notice in notices]
+    if all(code.endswith("_assumed") for code in codes):
+        assert job.update.adam and job.learning_rate(job.total_steps) >= 0
+        assert job.rows.of(job.total_steps)
+        codes.append("followed with assumptions" if codes else "followed")
+    return codes
+
+
 def test_each_is_finished_or_refused_with_a_reason(assets, tmp_path):
     sets: dict[tuple, Manifest] = {}
-    finished, built = 0, set()
+    finished, built, limits = 0, set(), Counter()
     for path in sorted(assets.glob("mindformers-configs/*/*.yaml")):
         if reason := next((r for name, r in REFUSED.items() if re.search(name, path.name)), None):
             with pytest.raises(MindshardError, match=reason):
@@ -54,6 +82,7 @@ def test_each_is_finished_or_refused_with_a_reason(assets, tmp_path):
         rows = SplitDescription.of(sets[key], folder)
         (mine := tmp_path / "train.yaml").write_text(text := finished_yaml(path, rows))
         finished += 1
+        limits.update(limits_of_replay(folder, mine))
 
         old, new = (yaml.load(one, yaml.CSafeLoader) for one in (path.read_text(), text))
         assert {k: v for k, v in new.items() if k not in OURS} == {
@@ -84,3 +113,4 @@ def test_each_is_finished_or_refused_with_a_reason(assets, tmp_path):
         else:
             assert list(step.arguments) == ["input_ids", "labels"]
     assert finished == 138
+    assert limits == LIMITS
