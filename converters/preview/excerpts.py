@@ -59,6 +59,8 @@ def _excerpt(entry: BaseInput, wanted: int, most_chunks: int, allowed: int | Non
         records += found
         lines += chunk.lines() or []
         share_read = share
+        if allowed is not None and len(records) >= allowed:
+            break  # as the run does, which therefore meets no fault further on
     estimate = None
     if is_whole:
         estimate = len(records)

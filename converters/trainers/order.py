@@ -42,6 +42,7 @@ def read_job_order(path: Path, shard_names: list[str] | None = None) -> JobOrder
     try:
         _check_loader(job)
         _check_dataset(job, dataset)
+        _check_sizes(job, content)
         if shard_names is not None:
             _check_files(job, shard_names)
         seeded = content if job.trainer == "graph" else content.get("training") or {}
@@ -74,6 +75,16 @@ def _order(job: TrainingJob, content: dict[str, Any], drop_last: bool) -> JobOrd
         micro_batches=micro_batches,
         drop_last=drop_last,
     )
+
+
+def _check_sizes(job: TrainingJob, content: dict[str, Any]) -> None:
+    sizes = {"batch size": job.batch_size}
+    if job.trainer == "graph" and content.get("use_parallel") is True:
+        sizes |= {"number of micro-batches": job.ranks.micro_batches}
+        sizes |= {"data_parallel": job.ranks.data_parallel}
+    for name, size in sizes.items():
+        if size < 1:
+            raise _CannotFollow(f"Its {name} is {size}. Make that at least 1.")
 
 
 def _check_strategy(job: TrainingJob, content: dict[str, Any]) -> None:

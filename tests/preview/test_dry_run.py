@@ -206,6 +206,15 @@ def test_it_judges_a_small_input_as_the_run_does(
     assert words in "".join(told[1]) if words else told[1] == []
 
 
+def test_like_the_run_it_reads_nothing_past_the_limit(tmp_path):
+    (data := tmp_path / "cut.json").write_text(
+        '[{"instruction": "a", "output": "b"}, {"instruction": "c", "output": "d"}'
+    )
+    command = ("convert", data, *DEMO_FLAGS, "--limit", 2)
+    assert invoke(*command, "--output", tmp_path / "out").exit_code == 0
+    assert invoke(*command, "--dry-run").exit_code == 0
+
+
 def test_of_a_large_input_it_holds_nothing_to_be_missing(tmp_path):
     records = [chat("问", "答")] * 5000 + [chat("问", "答") | {"late": "系统"}]
     data = write_jsonl(tmp_path / "in.jsonl", records)

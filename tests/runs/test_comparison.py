@@ -177,6 +177,13 @@ def test_a_rate_that_lags_after_an_overflow_is_not_blamed_on_the_schedule(compar
     assert (found["cause"], "step 10" in found["explanation"]) == ("unknown", True)
 
 
+def test_rates_that_differ_from_the_first_line_rule_out_no_other_cause(compare):
+    doubled = RUN * [1, 1, 2]
+    assert "No earlier line" in compare(replay(RUN), graph(doubled, 2))["explanation"]
+    doubled[:6] = RUN[:6]
+    assert "No earlier line" not in compare(replay(RUN), graph(doubled, 2))["explanation"]
+
+
 def test_long_means_ask_for_more_steps_of_each_mistake(compare):
     found = compare(replay(RUN, [("shift", RUN + 1)]), trainer_state(raised(RUN, 1), 10))
     assert (found["cause"], "--mistake-steps 30" in found["remedy"]) == ("unknown", True)

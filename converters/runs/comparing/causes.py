@@ -97,7 +97,8 @@ def _of_rates(replay: Log, log: Log, differing_step: int, last_equal_step: int) 
         remedy = "Set the job's learning rate to 0, or replay without --frozen."
         return Diagnosis("schedule", f"{text}, since {replay.name} is frozen.", remedy)
     follows = [f" {log.name} follows a run that {run.text}." for run, _ in with_same_rates]
-    return _named("schedule", f"{text}.{''.join(follows[:1])}")
+    unchecked = " No earlier line shows whether something else differs too."
+    return _named("schedule", f"{text}.{next(iter(follows), unchecked * (not len(before.steps)))}")
 
 
 def _of_overflow(log: Log, step: int) -> Diagnosis | None:

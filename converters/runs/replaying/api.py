@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TextIO, get_args
@@ -75,7 +76,7 @@ def replay(
     job = read_job(path, train_config, ranks=ranks, rank_rule=rank_rule, averaging=averaging)
     if frozen:
         job = replace(job, update=replace(job.update, schedule=_STANDING_STILL, limits=()))
-    with this_process(device) as process:
+    with this_process(device) as process, _explaining_lack_of_memory():
         shown = Progress(progress and process.rank == 0)
         network = _network(model, layers, recompute)
         if not frozen and not any(weight.requires_grad for weight in network.parameters()):
@@ -110,6 +111,7 @@ def replay(
                 limits=[Limit(notice.code, str(notice)) for notice in limits],
             )
         )
+        training.check_rows(job, 1)  # before an earlier replay is replaced
         with _opened(output if process.rank == 0 else None) as file:
             write_line(file, result.heading)
             for run in _mistaken_runs(training, job, count, mistake_steps, shown):
@@ -135,10 +137,23 @@ def _check_arguments(
             raise MindshardError(f"{name} must be at least {least}, not {count}.")
     if dtype not in get_args(ComputeType):
         raise MindshardError(f"dtype is one of {', '.join(get_args(ComputeType))}, not {dtype!r}.")
+    if output is not None and Path(output).expanduser().is_dir():
+        raise MindshardError(f"{Path(output)}: is a folder. Name a file, such as replay.jsonl.")
     if output and (path := Path(output).expanduser()).is_file():
         with path.open("rb") as file:
             if (start := file.read(100)) and b'"mindshard_replay"' not in start:
                 raise MindshardError(f"{path}: exists, and is no replay. Choose another name.")
+
+
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise MindshardError(
+            "The GPU's memory is full. Try --recompute, --frozen or --layers, or shard the model "
+            "over several GPUs with torchrun."
+        ) from error
 
 
 def _network(
@@ -170,6 +185,11 @@ def _mistaken_runs(
     for mistake in known_mistakes(job):
         count = min(most, steps or mistake.steps_to_show())
         seen.add(_digest(job, count))
+        try:
+            training.check_rows(mistake.job, count)
+        except MindshardError as error:  # such a run would stop, and leave no log to explain
+            progress.say(f"Left out a run that {mistake.text}: {printable(str(error))}")
+            continue
         if (digest := _digest(mistake.job, count)) not in seen:  # or else it changes nothing here
             seen.add(digest)
             progress.say(f"For compare-logs, the first steps of a run that {mistake.text}")

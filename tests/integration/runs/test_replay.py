@@ -256,6 +256,8 @@ def test_refusals(usual, tmp_path, model_folder, converted):
         ((folder, config, model_folder), {"device": "tpu"}, "cannot be used"),
         ((folder, config, model_folder), {"ranks": 2}, "has 1 data-parallel"),
         ((folder, config, model_folder, notes), {}, "is no replay"),
+        ((folder, config, model_folder, tmp_path), {}, "is a folder"),
+        ((folder, config, model_folder, ""), {}, "is a folder"),
         ((folder, prefixes, model_folder), {}, "even the first loss"),
         ((folder, dpo, model_folder), {}, "DPO's loss cannot be followed"),
         ((two_texts, config, model_folder), {}, "for a causal model"),
@@ -263,6 +265,47 @@ def test_refusals(usual, tmp_path, model_folder, converted):
         with pytest.raises(MindshardError, match=words):
             replay(*arguments, steps=1, **settings)
     assert notes.read_text() == "mine"
+
+
+def test_the_wrong_model_does_not_cost_an_earlier_replay(usual, tmp_path):
+    replayed(*usual, steps=1, output=tmp_path / "r.jsonl")
+    earlier = (tmp_path / "r.jsonl").read_text()
+    with pytest.raises(MindshardError, match="the model has 100 ids"):
+        replayed(*usual, tiny_llama(vocab_size=100), output=tmp_path / "r.jsonl")
+    assert (tmp_path / "r.jsonl").read_text() == earlier
+
+
+def test_a_mistake_that_cannot_be_run_is_left_out(usual, capsys):
+    """MindSpore's shuffle cannot be followed with this seed, but the job does not shuffle."""
+    unshuffled = {"seed": 5489, "train_dataset.data_loader.shuffle": False}
+    config = edited(usual[1], on_ranks(1, 1, full_batch=True) | unshuffled)
+    result = replay(usual[0], config, tiny_llama(), steps=2, progress=True)
+    assert figures(result) == pytest.approx(plain_loop(usual[0], config, steps=2), rel=2e-4)
+    assert {"order", "shift"} & {run.mistake for run in result.mistakes} == {"shift"}
+    assert "Left out a run that shuffles the rows" in capsys.readouterr().err
+
+
+def test_a_full_gpu_is_an_error_with_a_remedy(usual):
+    def run_out(*_):  # stands in for a GPU's allocator
+        raise torch.cuda.OutOfMemoryError
+
+    model = tiny_llama()
+    model.model.norm.register_full_backward_hook(run_out)
+    with pytest.raises(MindshardError, match="--recompute"):
+        replayed(*usual, model)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"runner_config.batch_size": 0}, "batch size is 0"),
+        (on_ranks(2, 0, full_batch=True), "number of micro-batches is 0"),
+        (on_ranks(0, 1) | {"parallel": {"parallel_mode": 0}}, "data_parallel is 0"),
+    ],
+)
+def test_sizes_below_one_are_refused(usual, changes, words):
+    with pytest.raises(MindshardError, match=words):
+        read_job(usual[0], edited(usual[1], changes))
 
 
 def lines_of(path):
