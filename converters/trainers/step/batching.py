@@ -225,7 +225,7 @@ def _of_pynative_trainer(
         raise MindshardError(f"{path}: rampup_batch_size cannot be followed. Remove it.")
     size = ranks or max(1, parallelism.data_parallel_shard)
     micro_batches, rest = divmod(training.global_batch_size, size * job.batch_size)
-    if rest or not micro_batches:
+    if rest or micro_batches < 1:
         raise MindshardError(
             f"{path}: its global_batch_size, {training.global_batch_size}, is no multiple of "
             f"local_batch_size times {size} ranks. Correct it, or --ranks."

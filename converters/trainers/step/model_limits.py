@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from converters.core.errors import MindshardError
+from converters.core.files.typed_yaml import checked
 from converters.core.notices import Notice, warning
 from converters.trainers.config import content_with_bases
 from converters.trainers.job import TrainingJob
@@ -62,7 +63,7 @@ def model_limits(path: Path, job: TrainingJob, config: Mapping[str, Any]) -> Mod
     content, own = content_with_bases(path), job.model_settings
     # An mcore model takes what the YAML leaves out from the same config.json.
     settings = {**config, **own} if job.family == "mcore" else own
-    adapter = own.get("pet_config") or content.get("lora_config") or {}
+    adapter = _section(path, own, "pet_config") or _section(path, content, "lora_config")
     if (kind := adapter.get("pet_type", "lora")) != "lora" or adapter.get("lora_b_std"):
         raise MindshardError(
             f"{path}: {kind} starts from random weights that change even the first loss, so no "
@@ -75,7 +76,7 @@ def model_limits(path: Path, job: TrainingJob, config: Mapping[str, Any]) -> Mod
         dropouts.append("hidden_dropout, 0.1 if the YAML leaves it out")
     if dropouts:
         notices.append(_DROPOUT.filled(keys=", ".join(dropouts)))
-    anywhere = {**config, **own, **(content.get("moe_config") or {})}
+    anywhere = {**config, **own, **_section(path, content, "moe_config")}
     extra = ["MoE"] * any(_is_above(anywhere.get(key), 1) for key in _EXPERTS)
     extra += ["MTP"] * any(_is_above(settings.get(key), 0) for key in _MTP)
     if extra:
@@ -83,6 +84,10 @@ def model_limits(path: Path, job: TrainingJob, config: Mapping[str, Any]) -> Mod
     if differences := _differences(job, config):
         notices.append(_OTHER_MODEL.filled(differences="; ".join(differences)))
     return ModelLimits(notices, not (adapter or extra), bool(extra))
+
+
+def _section(path: Path, content: Mapping[str, Any], key: str) -> dict[Any, Any]:
+    return checked(content.get(key) or {}, dict[Any, Any], f"{path}: {key}")
 
 
 def _is_above(value: Any, least: int) -> bool:

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import Annotated
 
 import msgspec
+
+NotNegative = Annotated[float, msgspec.Meta(ge=0)]
 
 
 class Schedule(msgspec.Struct, frozen=True):
     """The keys of `lr_schedule`. A type ignores those that it does not know, as in MindFormers."""
 
     type: str = "CosineWithWarmUpLR"
-    learning_rate: float = 5e-5
+    learning_rate: NotNegative = 5e-5
     total_steps: int = -1
-    warmup_steps: int = 0
-    warmup_ratio: float | None = None
+    warmup_steps: Annotated[int, msgspec.Meta(ge=0)] = 0
+    warmup_ratio: NotNegative | None = None
     warmup_epochs: int | None = None
     warmup_lr_init: float = 0.0
     lr_end: float | None = None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -11,7 +11,7 @@ from converters.core.files.typed_yaml import checked
 from converters.core.notices import Notice, warning
 from converters.trainers.config import read_sections
 from converters.trainers.job import TrainingJob
-from converters.trainers.step.schedule import Schedule
+from converters.trainers.step.schedule import NotNegative, Schedule
 
 _NOT_FOLLOWED = warning(
     "update_not_followed",
@@ -60,13 +60,16 @@ class Update:
     limits: tuple[Notice, ...] = ()
 
 
+_Beta = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+
+
 class _Optimizer(msgspec.Struct):
     type: str = "AdamW"
-    betas: tuple[float, float] | None = None
-    beta1: float = 0.9
-    beta2: float = 0.999
-    eps: float | None = None
-    weight_decay: float | None = None
+    betas: tuple[_Beta, _Beta] | None = None
+    beta1: _Beta = 0.9
+    beta2: _Beta = 0.999
+    eps: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    weight_decay: NotNegative | None = None
 
 
 class _Kind(NamedTuple):
@@ -91,7 +94,7 @@ _OPTIMIZERS = {
 class _Wrapper(msgspec.Struct, frozen=True):
     type: str = "MFTrainOneStepCell"
     use_clip_grad: bool | None = None
-    max_grad_norm: float = 1.0
+    max_grad_norm: NotNegative = 1.0
     scale_sense: Any = 1.0
 
 
@@ -106,6 +109,10 @@ class _Sizes(msgspec.Struct):
     pipeline_stage: int = 1
 
 
+class _Training(msgspec.Struct):
+    max_norm: NotNegative = 1.0
+
+
 class _File(msgspec.Struct):
     use_parallel: bool = False
     runner_config: _Runner = msgspec.field(default_factory=_Runner)
@@ -114,7 +121,7 @@ class _File(msgspec.Struct):
     lr_schedule: Schedule | None = None
     runner_wrapper: _Wrapper = _USUAL_WRAPPER
     lr_scheduler: dict[str, Any] = {}  # this and the next are the PyNative trainer's
-    training: dict[str, Any] = {}
+    training: _Training = msgspec.field(default_factory=_Training)
     lr_scale: bool = False
     grouped_lr_schedule: Any = None
     layer_scale: bool = False
@@ -134,8 +141,7 @@ def read_update(path: Path, job: TrainingJob, total_steps: int) -> Update:
     schedule = _schedule(path, file, is_graph, total_steps, unknown)
     limits = [_NOT_FOLLOWED.filled(what=", ".join(unknown))] if unknown else []
     if not is_graph:
-        max_norm = checked(file.training.get("max_norm", 1), float, str(path), strict=False)
-        return Update(adam, schedule, max_norm, types, tuple(limits))
+        return Update(adam, schedule, file.training.max_norm, types, tuple(limits))
     wrapper = file.runner_wrapper
     has_float16 = "float16" in (job.model.compute_dtype, *types)
     if has_float16 and "Dynamic" in str(wrapper.scale_sense):
