@@ -38,7 +38,7 @@ def read(tmp_path):
         (GRAPH, {"runner_config.sink_size": 99}, {}, "has no step"),
         (GRAPH, {"train_dataset.drop_remainder": False}, {}, "short batch"),
         (GRAPH, {}, {"ranks": 0}, "at least 1"),
-        (GRAPH, {}, {"ranks": 2}, "has 1 data-parallel ranks"),
+        (GRAPH, {}, {"ranks": 2}, "sets data_parallel to 1"),
         (GRAPH, {}, {"averaging": "mean"}, "one of micro-batch, rank, token"),
         (GRAPH, {"micro_batch_interleave_num": 3}, {}, "cannot be cut into 3 parts"),
         (GRAPH, INTERLEAVED | MCORE, {}, "cannot interleave"),

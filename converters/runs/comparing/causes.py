@@ -30,27 +30,27 @@ _REMEDIES: dict[Cause, str] = {
 _ONE_AT_A_TIME = "Put one right, and compare again."
 
 
-class Diagnosis(NamedTuple):
+class Explanation(NamedTuple):
     cause: Cause | Literal["unknown"]
     text: str
     remedy: str
 
 
-def diagnose(reference: Log, other: Log, first_difference: int) -> Diagnosis | None:
+def diagnose(reference: Log, other: Log, first_difference: int) -> Explanation | None:
     """Of two replays, either may hold the other as a mistaken run."""
     sides = [(reference, other), (other, reference)]
     found = [_diagnosis(replay, log, first_difference) for replay, log in sides if replay.heading]
     named = [diagnosis for diagnosis in found if diagnosis.cause != "unknown"]
     if len({diagnosis.cause for diagnosis in named}) > 1:
-        return Diagnosis("unknown", " ".join(one.text for one in named), _ONE_AT_A_TIME)
+        return Explanation("unknown", " ".join(one.text for one in named), _ONE_AT_A_TIME)
     return next(iter(named or found), None)
 
 
-def _named(cause: Cause, text: str) -> Diagnosis:
-    return Diagnosis(cause, text, _REMEDIES[cause])
+def _named(cause: Cause, text: str) -> Explanation:
+    return Explanation(cause, text, _REMEDIES[cause])
 
 
-def _diagnosis(replay: Log, log: Log, first_difference: int) -> Diagnosis:
+def _diagnosis(replay: Log, log: Log, first_difference: int) -> Explanation:
     assert replay.heading
     aligned = align(replay, log)
     if aligned.lr_differs.any():
@@ -63,7 +63,7 @@ def _diagnosis(replay: Log, log: Log, first_difference: int) -> Diagnosis:
     if runs:
         either = ", and one that ".join(run.text for run in runs)
         text = f"{log.name} follows about equally well a run that {either}."
-        return Diagnosis("unknown", text, "Check each, or replay with a higher --mistake-steps.")
+        return Explanation("unknown", text, "Check each, or replay with a higher --mistake-steps.")
     if has_other_order(aligned, replay.heading, first_difference):
         return _named(
             "order",
@@ -73,7 +73,7 @@ def _diagnosis(replay: Log, log: Log, first_difference: int) -> Diagnosis:
     return _unknown(replay, log, first_difference)
 
 
-def _of_rates(replay: Log, log: Log, differing_step: int, last_equal_step: int) -> Diagnosis:
+def _of_rates(replay: Log, log: Log, differing_step: int, last_equal_step: int) -> Explanation:
     """A rate shows only in later losses. What differs before that has another cause."""
     assert replay.heading
     if overflow := _of_overflow(log, differing_step):
@@ -92,51 +92,51 @@ def _of_rates(replay: Log, log: Log, differing_step: int, last_equal_step: int) 
         or not all(fit.without_lag.is_within_noise() for _, fit in with_same_rates)
     ):
         text += ", but that does not explain the early steps. Something else differs too."
-        return Diagnosis("unknown", text, "Make the rates equal, and compare again.")
+        return Explanation("unknown", text, "Make the rates equal, and compare again.")
     if replay.heading.frozen:
         remedy = "Set the job's learning rate to 0, or replay without --frozen."
-        return Diagnosis("schedule", f"{text}, since {replay.name} is frozen.", remedy)
+        return Explanation("schedule", f"{text}, since {replay.name} is frozen.", remedy)
     follows = [f" {log.name} follows a run that {run.text}." for run, _ in with_same_rates]
     unchecked = " No earlier line shows whether something else differs too."
     return _named("schedule", f"{text}.{next(iter(follows), unchecked * (not len(before.steps)))}")
 
 
-def _of_overflow(log: Log, step: int) -> Diagnosis | None:
+def _of_overflow(log: Log, step: int) -> Explanation | None:
     if not (log.overflows <= step).any():
         return None
     text = f"{log.name} skipped the update of step {log.overflows[0]:,}, which overflowed."
-    return Diagnosis("unknown", text, "Start with a lower loss scale, or train in bfloat16.")
+    return Explanation("unknown", text, "Start with a lower loss scale, or train in bfloat16.")
 
 
-def _unknown(replay: Log, log: Log, first_difference: int) -> Diagnosis:
+def _unknown(replay: Log, log: Log, first_difference: int) -> Explanation:
     """Says what the early steps do show."""
     if overflow := _of_overflow(log, first_difference):
         return overflow
     line = int(np.searchsorted(log.steps, first_difference))
     if line < len(log.steps) and np.isnan([log.loss[line], log.grad_norm[line]]).any():
         remedy = f"See that step's records with `mindshard inspect --step {first_difference}`."
-        return Diagnosis("unknown", f"Nothing differs before the NaN in {log.name}.", remedy)
+        return Explanation("unknown", f"Nothing differs before the NaN in {log.name}.", remedy)
     if not any(fit_of(run, replay, log).figures for run in replay.mistakes):
         text = f"{replay.name} has run no known mistake as far as a line of {log.name}."
         remedy = f"Log every step from the first, or replay with --mistake-steps {_reach(log)}."
-        return Diagnosis("unknown", text, remedy)
+        return Explanation("unknown", text, remedy)
     early = Fit(replay.up_to(_EARLY_STEPS), log)
     if early.may_lag and early.without_lag.is_within_noise():
-        return Diagnosis(
+        return Explanation(
             "unknown",
             f"No known mistake shows before the weights change. If {log.name} uses 16 bits, its "
             "first small updates are rounded away, and those of a float32 replay are not.",
             "Replay with the run's own type as --dtype, such as bfloat16, and compare again.",
         )
     if Fit(replay.up_to(int(log.steps[0])), log).is_within_noise():
-        return Diagnosis(
+        return Explanation(
             "unknown",
             "The runs start alike, and no single known mistake fits what follows.",
             "Compare the optimiser's betas, eps, weight decay and clipping, or replay with a "
             "higher --mistake-steps. If a replay with --frozen agrees with the job at a learning "
             "rate of 0, the fault is in the update.",
         )
-    return Diagnosis(
+    return Explanation(
         "unknown",
         "The runs differ from the start, and no single known mistake fits.",
         "Check that they have the same weights, model settings and data. There may also be two "

@@ -6,6 +6,7 @@ from converters.checks.doctor.diagnosis import diagnose
 from converters.core.notices import Notice, warning
 from converters.sets.locate import PathName
 from converters.trainers.job import TrainingJob
+from converters.trainers.step.update import type_name
 
 _FAULT = warning(
     "job_has_fault",
@@ -31,6 +32,6 @@ def faults_of(path: PathName, train_config: PathName) -> Iterator[Notice]:
 
 
 def precision_limits(job: TrainingJob, dtype: str) -> Iterator[Notice]:
-    theirs = job.model_settings.get("compute_dtype")
+    theirs = type_name(str(job.model_settings.get("compute_dtype")))
     if theirs in ("bfloat16", "float16") and theirs != dtype:
         yield _OTHER_PRECISION.filled(theirs=theirs, ours=dtype)

@@ -7,6 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from converters.core.arrays import IGNORE
+from converters.core.errors import MindshardError
 from converters.runs.replaying.job_steps import WeightedBatch
 
 _LOGITS_AT_ONCE = 1 << 26  # 256 MiB
@@ -22,8 +23,17 @@ class Scorer(torch.nn.Module):
         self._keywords = {"use_cache": False} if "use_cache" in taken else {}
         find_head = getattr(model, "get_output_embeddings", lambda: None)
         head: Any = find_head() or getattr(model, "lm_head", None)
+        self._refuse_unless_causal()
         self.vocab_size, ends_in_head = self._try_out(head)
         self._heads = [head] if ends_in_head else []  # in a list, to be no second child
+
+    @torch.no_grad()
+    def _refuse_unless_causal(self) -> None:
+        """Sequences are cut after their last target, and their padding is not masked."""
+        ids = torch.tensor([[0, 1], [0, 2]], device=next(self.parameters()).device)
+        one, other = self._logits({"input_ids": ids})[:, 0]
+        if not torch.allclose(one, other, rtol=1e-3, atol=1e-4, equal_nan=True):
+            raise MindshardError("This model looks at later tokens. Name a causal language model.")
 
     @torch.no_grad()
     def _try_out(self, head: torch.nn.Module | None) -> tuple[int, bool]:
@@ -40,7 +50,13 @@ class Scorer(torch.nn.Module):
         return logits.shape[-1], len(given) == 1 and torch.equal(given[0], logits)
 
     def _logits(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        output = self.model(**inputs, **self._keywords)
+        try:
+            output = self.model(**inputs, **self._keywords)
+        except IndexError as error:  # past its learned positions
+            raise MindshardError(
+                f"The model cannot take a sequence of {inputs['input_ids'].shape[1]:,} tokens "
+                f"({error}). Name the job's own model."
+            ) from error
         logits: torch.Tensor = output if isinstance(output, torch.Tensor) else output[0]
         return logits
 

@@ -159,7 +159,7 @@ def _of_graph_trainer(
     else:
         size = job.ranks.data_parallel if order.is_full_batch else order.world_size
         if ranks not in (None, size):
-            raise MindshardError(f"{path}: has {size} data-parallel ranks. Leave out --ranks.")
+            raise MindshardError(f"{path}: sets data_parallel to {size}. Leave out --ranks.")
         averaging: Averaging = "token" if file.calculate_per_token_loss else "micro-batch"
         batching = Batching(order, size, micro_batches, job.batch_size, averaging)
         if size > 1 and micro_batches > 1 and not file.calculate_per_token_loss:

@@ -196,13 +196,17 @@ def _schedule(
     return None
 
 
+def type_name(name: str) -> str:
+    return _FLOATS.get(name, name)
+
+
 def _types(path: Path, job: TrainingJob) -> WeightTypes:
     model = job.model
     usual = model.param_init_type
     names = [model.embedding_init_type or usual, model.layernorm_compute_type, usual]
     if job.family == "mcore":
         names = [model.params_dtype] * 3
-    types = WeightTypes(*(_FLOATS.get(name, name) for name in names))
+    types = WeightTypes(*map(type_name, names))
     for name in set(types) - set(_FLOATS.values()):
         raise MindshardError(f"{path}: {name!r} is no type of weights. Write float32, for one.")
     return types

@@ -9,7 +9,15 @@ from itertools import count, islice
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, Gemma2Config, Qwen3Config, Qwen3MoeConfig
+from transformers import (
+    AutoModelForCausalLM,
+    BertConfig,
+    BertForMaskedLM,
+    Gemma2Config,
+    GPT2Config,
+    Qwen3Config,
+    Qwen3MoeConfig,
+)
 
 from converters import MindshardError
 from converters.readers import open_shards
@@ -209,7 +217,7 @@ def test_the_pieces_serve_a_loop_of_ones_own(tmp_path):
         ({"model.model_config.hidden_dropout": 0.1}, "dropout (hidden_dropout)", 4, True),
         ({"model.model_config.num_layers": 32}, "num_layers is 32 there and 2 here", 4, True),
         ({"model.model_config.seq_length": 50}, "The job has the fault", 4, True),
-        ({"model.model_config.compute_dtype": "bfloat16"}, "Pass --dtype bfloat16", 4, True),
+        ({"model.model_config.compute_dtype": "bf16"}, "Pass --dtype bfloat16", 4, True),
         ({"resume_training": True}, "resumes", 4, True),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -246,15 +254,19 @@ def test_refusals(usual, tmp_path, model_folder, converted):
     (notes := tmp_path / "notes.txt").write_text("mine")
     prefixes = edited(config, {"model.model_config.pet_config": {"pet_type": "prefixtuning"}})
     dpo = edited(config, {"train_dataset_task.type": "DPODataset"})
+    bert = BertForMaskedLM(BertConfig(**TINY, initializer_range=0.2))
+    short = of_config(GPT2Config(**TINY, max_position_embeddings=8))
     two_texts = converted(ROOT / "examples/chat_zh.jsonl", target="seq2seq").folder
     for arguments, settings, words in [
         ((folder, config, tiny_llama(vocab_size=100)), {}, "the model has 100 ids"),
         ((folder, config, tmp_path / "headless"), {}, "lacks 1 weight, such as lm_head"),
+        ((folder, config, bert), {}, "looks at later tokens"),
+        ((folder, config, short), {}, "cannot take a sequence of"),
         ((folder, config, remote), {}, "never runs that"),
         ((folder, config, tmp_path), {}, "cannot be loaded"),
         ((folder, config, model_folder), {"layers": 3}, "has 2 layers"),
         ((folder, config, model_folder), {"device": "tpu"}, "cannot be used"),
-        ((folder, config, model_folder), {"ranks": 2}, "has 1 data-parallel"),
+        ((folder, config, model_folder), {"ranks": 2}, "sets data_parallel to 1"),
         ((folder, config, model_folder, notes), {}, "is no replay"),
         ((folder, config, model_folder, tmp_path), {}, "is a folder"),
         ((folder, config, model_folder, ""), {}, "is a folder"),
