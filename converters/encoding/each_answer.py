@@ -42,9 +42,6 @@ class EachAnswer(AllAnswers):
             spans = None
         return [(part,) for part in parts]
 
-    def openings(self, item: Item, example: Example) -> list[Item]:
-        return super().openings(example[0], example)
-
 
 class EachAnswerAlone(EachAnswer):
     """An encoder-decoder's row has room for one answer."""

@@ -46,8 +46,12 @@ class Objective:
         assert isinstance(item, Document)
         return [(item,)]
 
-    def openings(self, item: Item, example: Example) -> list[Item]:
-        """What `--truncate turns` may try for an example that is too long, shortest first."""
+    def openings(self, example: Example) -> list[Item]:
+        """What `--truncate turns` may try for an example that is too long, shortest first.
+
+        Each ends on an answer that the example trains. Another may be a mistake, mended later on.
+        """
+        item = example[0]
         if not isinstance(item, Conversation):
             return []
         messages = item.messages

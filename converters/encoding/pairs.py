@@ -51,9 +51,6 @@ class PreferencePair(Objective):
 
         return [(side(chosen, 0), side(rejected, len(prompt)))]
 
-    def openings(self, item: Item, example: Example) -> list[Item]:
-        return []
-
     def adjust_labels(self, whole: Sequences) -> dict[int, DroppedRecord]:
         """Score both sides from the same place on.
 

@@ -105,8 +105,7 @@ class TextEncoder(Encoder):
         numbers: list[int] = []
         rendered: list[list[Span]] = []
         for number in too_long:
-            item = tokenized.items[tokenized.item_of[number]]
-            openings = self.objective.openings(item, tokenized.examples[number])
+            openings = self.objective.openings(tokenized.examples[number])
             if opening := self._longest_fitting(openings, limits):
                 numbers += range(number * each, (number + 1) * each)
                 rendered += opening

@@ -48,9 +48,25 @@ def test_truncation(converted):
 
 def test_whole_turns_end_as_a_conversation_does(converted):
     long = chat(*["问题", "回答"] * 2, "问题", "答" * 99)
-    short = converted([chat(*["问题", "回答"] * 2)], seq_length=20, train="last").samples
-    assert converted([long], seq_length=20, truncate="turns", train="last").samples == short
+    short = converted([chat(*["问题", "回答"] * 2)], seq_length=20).samples
+    assert converted([long], seq_length=20, truncate="turns").samples == short
     assert short[0][0][-1] == EOS
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"train": "last"}, {"target": "seq2seq"}, {"target": "paired"}, {"train": "each"}],
+    ids=str,
+)
+def test_whole_turns_never_train_an_answer_that_was_only_history(converted, settings):
+    short, long = chat("q", "a"), chat("Q1", "WRONG", "no, try again " * 30, "RIGHT")
+    if settings == {"train": "each"}:
+        long["conversations"][1]["weight"] = 0
+    if settings == {"target": "paired"}:
+        for record in (short, long):
+            record |= {"chosen": record["conversations"].pop()["value"], "rejected": "b"}
+    result = converted([short, long], seq_length=32, truncate="turns", **settings)
+    assert [(entry["record"], entry["reason"]) for entry in result.rejects] == [(2, "too_long")]
 
 
 def unpack(row):
