@@ -11,6 +11,7 @@ import numpy as np
 from converters.core.arrays import Batch
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.export.segments import refuse_damage
 from converters.mindrecord.header import ColumnType
 from converters.mindrecord.reader import RaggedRows
 from converters.readers.shards import Shards, open_shards
@@ -43,6 +44,9 @@ def export(
             sets = {
                 name: open_shards(first.output.path, name) for name in first.output.manifest.splits
             }
+    for shards in sets.values():
+        if shards.output:
+            refuse_damage(shards.output, shards.split)
 
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:

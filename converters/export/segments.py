@@ -16,6 +16,7 @@ from converters.layouts.causal import CausalLayout
 from converters.layouts.registry import LAYOUTS
 from converters.layouts.stored import counted_labels
 from converters.readers.shards import Shards, open_shards
+from converters.sets.manifests import Output
 from converters.sets.recorded import check_hash, trusted_output
 
 _VALUES_PER_BATCH = 1 << 18
@@ -35,16 +36,24 @@ class Segment:
         return np.array_equal(self.ids[1:], self.labels[1:])
 
 
-class StoredSplit:
-    """Its files are checked first: the exported ones have no hashes that could show damage."""
+def refuse_damage(output: Output, split: str) -> None:
+    """Every export starts with this: its files have no hashes that could show the damage later."""
+    manifest = trusted_output(output.path).manifest
+    for name in (*manifest.splits[split].shards, output.sidecar(sample_table_name(split)).name):
+        if name not in manifest.files:
+            raise MindshardError(f"{output.path}: is damaged: it does not list {name}.")
+        check_hash(output.folder / name, manifest.files[name])
 
+
+class StoredSplit:
     def __init__(self, shards: Shards) -> None:
         if shards.output is None or shards.samples is None:
             raise MindshardError(
                 f"{shards.paths[0]}: has no manifest, so nothing says where its samples begin and "
                 "end. Only a set from `mindshard convert` can be exported with --to."
             )
-        output = trusted_output(shards.output.path)
+        output = shards.output
+        refuse_damage(output, shards.split)
         output.require_settings("export it")
         self.shards, self.table, self.name = shards, shards.samples, shards.split
         self.manifest: Manifest = output.manifest
@@ -56,11 +65,6 @@ class StoredSplit:
             )
         if "images" in shards.names:
             raise MindshardError(f"{output.folder}: has images, and these files hold only tokens.")
-        table = output.sidecar(sample_table_name(self.name)).name
-        for name in (*self.manifest.splits[self.name].shards, table):
-            if name not in self.manifest.files:
-                raise MindshardError(f"{output.path}: is damaged: it does not list {name}.")
-            check_hash(output.folder / name, self.manifest.files[name])
 
     def place(self, segment: Segment) -> str:
         number, record = segment.origin

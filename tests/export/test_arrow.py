@@ -23,3 +23,16 @@ def test_a_datasets_folder_and_parquet_hold_the_same_rows(converted, tmp_path):
     assert list(datasets.load_from_disk(tmp_path / "t")["labels"]) == unshifted
     with pytest.raises(MindshardError, match="already exists"):
         export(str(result.folder), tmp_path / "p", "parquet", None, "stored")
+
+
+@pytest.mark.parametrize("format", ["parquet", "datasets"])
+@pytest.mark.parametrize("split", ["train", "validation"])
+def test_a_flipped_bit_is_refused(converted, tmp_path, format, split):
+    result = converted(SAMPLE, seq_length=64, validation=4)
+    shard = result.folder / result.manifest.splits[split].shards[0]
+    content = bytearray(shard.read_bytes())
+    content[-1] ^= 1
+    shard.write_bytes(content)
+    with pytest.raises(MindshardError, match=f"{split}/{shard.name}: is damaged: its SHA-256"):
+        export(str(result.folder), tmp_path / "exported", format, None, "stored")
+    assert not (tmp_path / "exported").exists()
