@@ -95,28 +95,23 @@ class BaseInput(ABC):
 @dataclass
 class FileInput(BaseInput):
     path: Path
-    modified: int
+    times: tuple[int, int]  # mtime and ctime. A tool can put back the first, but not the second.
     pending_sha256: Callable[[], str] | None = None  # waits for the worker that hashes it
 
     @cached_property
     def _sha256(self) -> str:
         return self.pending_sha256() if self.pending_sha256 else sha256_of(self.path)
 
-    def _unchanged_status(self) -> os.stat_result:
+    def _refuse_change(self) -> None:
         status = self.path.stat()
-        if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
+        if (status.st_size, status.st_mtime_ns, status.st_ctime_ns) != (self.size, *self.times):
             raise MindshardError(f"{self.name}: changed while it was being read. Run again.")
-        return status
 
     def extents(self) -> Iterator[tuple[Extent, float, str]] | None:
         """Like `chunks`. Nobody has read the file yet, so its path and times serve as hash."""
         found = file_extents(self.path, self.name, self.reading)
-        state = (
-            os.path.abspath(self.path),
-            self.size,
-            self.modified,
-            self._unchanged_status().st_ctime_ns,
-        )
+        self._refuse_change()
+        state = os.path.abspath(self.path), self.size, *self.times
         key = hashlib.sha256(ascii(state).encode()).hexdigest()
         return None if found is None else ((extent, share, key) for extent, share in found)
 
@@ -124,7 +119,7 @@ class FileInput(BaseInput):
         suffix = data_suffix(self.name)
         for chunk, share in self.unhashed_chunks():
             sha256 = self._sha256
-            self._unchanged_status()
+            self._refuse_change()
             # The same bytes are other records under another suffix.
             yield chunk, share, hashlib.sha256(f"{sha256}{suffix}".encode()).hexdigest()
 
@@ -133,7 +128,7 @@ class FileInput(BaseInput):
 
     def describe(self) -> manifest.Input:
         sha256 = self._sha256
-        self._unchanged_status()
+        self._refuse_change()
         return manifest.Input(self.name, self.source_number, self.split, self.size, sha256)
 
 
@@ -269,7 +264,7 @@ def _files(number: int, reading: Reading, base: Path) -> Iterator[BaseInput]:
         images = _below(base, source.image_folder or str(Path(name).parent))
         path = base / name
         status = path.stat()
-        content = status.st_size, path, status.st_mtime_ns
+        content = status.st_size, path, (status.st_mtime_ns, status.st_ctime_ns)
         yield FileInput(as_utf8(name), reading, number, split, images, *content)
 
 

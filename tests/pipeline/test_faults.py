@@ -230,3 +230,16 @@ def test_more_shards_and_chunks_than_descriptors(tmp_path):
         write_jsonl(tmp_path / f"data/{number}.jsonl", [chat("a", "b")])
     result = python("-c", WITH_64_DESCRIPTORS, "data", cwd=tmp_path)
     assert result.stdout == "[100, 100, 100, 100] []\n", result.stderr
+
+
+def test_an_input_that_is_rewritten_during_the_run_is_refused(tmp_path):
+    data = write_jsonl(tmp_path / "in.jsonl", [chat("q", "old")])
+    before = data.stat()
+
+    def rewrite(record, split):
+        write_jsonl(data, [chat("q", "new")])
+        os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
+        return record
+
+    with pytest.raises(MindshardError, match=r"in\.jsonl: changed while it was being read"):
+        convert([SAMPLE, data], output=tmp_path / "out", tokenizer="demo", transform=rewrite)
