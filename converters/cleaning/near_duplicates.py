@@ -2,11 +2,13 @@
 
 A band is four bytes of a signature. Each item is compared, as a whole, only with the first item
 that has the same band, for each of 48 bands. So ten thousand copies cost ten thousand comparisons.
+An exact copy can share each band with some earlier, unlike item, so it is looked up as a whole.
 """
 
 import numpy as np
 
 from converters.cleaning.signatures import BINS, PART_BINS, Signatures
+from converters.cleaning.texts import scrambled
 from converters.core.arrays import IntVector
 
 _PAIRS_AT_ONCE = 1 << 16
@@ -43,7 +45,7 @@ def similarity(signatures: Signatures, these: IntVector, those: IntVector) -> In
 
 
 def _first_matches(signatures: Signatures, items: IntVector, least_equal: float) -> IntVector:
-    matches, places = np.arange(len(items)), np.arange(len(items), dtype=np.uint64)
+    matches, places = _first_equals(signatures, items), np.arange(len(items), dtype=np.uint64)
     for band in signatures.view("<u4").T:
         keys = band[items].astype(np.uint64)
         keyed = np.sort((keys << np.uint64(32) | places)[keys != 0])
@@ -57,6 +59,14 @@ def _first_matches(signatures: Signatures, items: IntVector, least_equal: float)
         is_alike = _equal_bytes(signatures, items[members], items[leaders]) >= least_equal
         matches[members[is_alike]] = leaders[is_alike]
     return matches
+
+
+def _first_equals(signatures: Signatures, items: IntVector) -> IntVector:
+    keys = np.zeros(len(items), np.uint64)
+    for column in signatures.view("<u8").T:
+        keys = scrambled(keys ^ column[items])
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts[groups]
 
 
 def _equal_bytes(signatures: Signatures, these: IntVector, those: IntVector) -> IntVector:

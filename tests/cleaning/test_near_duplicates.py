@@ -169,3 +169,11 @@ def test_other_inputs_and_other_rejected_answers_are_kept(converted):
     joined = [chat(long + chinese(rng, 18), "是") for _ in range(60)]
     [warning] = converted(joined, dedup_near=True, seq_length=1024).manifest.warnings
     assert "loose copies" in warning
+
+
+def test_no_exact_copy_stays_among_questions_about_one_passage(converted):
+    rng = random.Random(0)
+    passages = [chinese(rng, 3000) for _ in range(100)]
+    records = [chat(text + chinese(rng, 6), answer) for text in passages for answer in "是否"]
+    result = converted(records * 2, dedup_near=True, truncate="left")
+    assert resemblances(result) == {200 + number: number for number in range(1, 201)}
