@@ -63,7 +63,7 @@ class ShardDataModule(LightningDataModule):  # type: ignore[misc]
         self._settings: dict[str, Any] = {"overwrite": True, "seed": seed or None} | settings
         self._maps: list[tuple[Callable[[Record], Record], set[Any]]] = []
         self._loader_options: dict[str, Any] = {
-            "seed": seed,
+            "seed": seed or None,
             "view": view,
             "trim": trim,
             "pad_to_multiple_of": pad_to_multiple_of,
@@ -102,8 +102,8 @@ class ShardDataModule(LightningDataModule):  # type: ignore[misc]
         options: dict[str, Any] = order | ranks | self._loader_options
         if not is_training:
             options.pop("train_config", None)
-        elif options.get("train_config") and "shuffle" not in self._loader_options:
-            del options["shuffle"]
+        elif options.get("train_config"):
+            options = ranks | self._loader_options
         return make_loader(self._path, self.batch_size, split=split, **options)
 
     def train_dataloader(self) -> Any:

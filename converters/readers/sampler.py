@@ -59,7 +59,8 @@ class ShardSampler:
     the process group's size or, with no group, an unsharded `MindDataset`. `rank_rule` is "stride"
     for MindSpore 2.6 and later, and "block" before. The "graph" `trainer` shuffles each epoch anew,
     and the "pynative" one repeats its first. `train_config` is a MindFormers YAML, which sets
-    `shuffle`, `seed`, `world_size` and `trainer`.
+    `shuffle`, `seed`, `world_size` and `trainer`. A value that disagrees with it is an error.
+    Without it, `shuffle` is False, `seed` is 0 and `trainer` is "graph", unless they are given.
     """
 
     def __init__(
@@ -67,28 +68,32 @@ class ShardSampler:
         rows: int | Sized,
         batch_size: int = 1,
         *,
-        shuffle: bool = False,
-        seed: int = 0,
+        shuffle: bool | None = None,
+        seed: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         epoch: int = 0,
         start_step: int = 0,
         rank_rule: RankRule = "stride",
-        trainer: TrainerName = "graph",
+        trainer: TrainerName | None = None,
         train_config: PathName | None = None,
     ) -> None:
         self.rows = len(rows) if isinstance(rows, Sized) else _at_least(0, "rows", rows)
         self.batch_size = _at_least(1, "batch_size", batch_size)
-        self.shuffle, self.seed = shuffle, _at_least(0, "seed", seed)
-        self.rank_rule, self.trainer = rank_rule, trainer
+        self.shuffle, self.seed = shuffle or False, _at_least(0, "seed", seed or 0)
+        self.rank_rule = rank_rule
+        self.trainer: TrainerName = "graph" if trainer is None else trainer
         world_size = None if world_size is None else _at_least(1, "world_size", world_size)
         self._found_no_group = (rank, world_size, process_group()[1]) == (None, None, None)
         self._job: JobOrder | None = None
         if train_config is None:
             self.rank, self.world_size = resolve_ranks(rank, world_size)
         else:
-            shards = rows if isinstance(rows, Shards) else None
-            self._follow(following.job_order(train_config, shards), rank, world_size)
+            job = following.job_order(train_config, rows if isinstance(rows, Shards) else None)
+            following.check_keywords(
+                job, shuffle=shuffle, seed=seed, trainer=trainer, world_size=world_size
+            )
+            self._follow(job, rank, world_size)
         self._shuffler = Shuffler(self.rows, self.seed)
         self._check_order()
         if start_step is None:
@@ -98,9 +103,6 @@ class ShardSampler:
         self._drops_last = False
 
     def _follow(self, job: JobOrder, rank: int | None, world_size: int | None) -> None:
-        following.check_keywords(
-            job, shuffle=self.shuffle, seed=self.seed, trainer=self.trainer, world_size=world_size
-        )
         following.check_batch_size(job, self.batch_size)
         if rank is None:
             following.check_process_group(job)
@@ -146,11 +148,12 @@ class ShardSampler:
         """In a whole epoch. Where rows run out, the order wraps round to its start."""
         return self._in_whole_steps(share(self.rows, self.world_size))
 
-    def resolve_drop_last(self, drop_last: bool) -> bool:
-        """A loader's `drop_last`, or the training YAML's in place of the default."""
+    def resolve_drop_last(self, drop_last: bool | None) -> bool:
+        """A loader's `drop_last`. If that is left out, the training YAML's, or else True."""
         if self._job:
             following.check_keywords(self._job, drop_last=drop_last)
-        self._drops_last = self._job.drop_last if self._job else drop_last
+            drop_last = self._job.drop_last
+        self._drops_last = True if drop_last is None else drop_last
         return self._drops_last
 
     def warn_if_no_whole_batch(self) -> None:

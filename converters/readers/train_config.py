@@ -9,8 +9,6 @@ from converters.readers.shards import Shards
 from converters.sets.locate import PathName
 from converters.trainers.order import JobOrder, read_job_order
 
-_DEFAULTS = {"shuffle": False, "seed": 0, "trainer": "graph", "drop_last": True, "world_size": None}
-
 
 def job_order(train_config: PathName, shards: Shards | None) -> JobOrder:
     if shards is None:
@@ -23,10 +21,10 @@ def job_order(train_config: PathName, shards: Shards | None) -> JobOrder:
 
 
 def check_keywords(order: JobOrder, **keywords: Any) -> None:
-    """The YAML replaces a keyword's default, but never a value that the caller chose."""
+    """The YAML fills in a keyword that was left out, but never replaces a value."""
     for name, given in keywords.items():
         wanted = getattr(order, name)
-        if wanted is not None and given not in (_DEFAULTS[name], wanted):
+        if wanted is not None and given not in (None, wanted):
             raise MindshardError(
                 f"{name}={given!r} was given, but the training YAML means {name}={wanted!r}."
                 + (_full_batch_advice(order) if name == "world_size" else " Leave it out.")

@@ -18,15 +18,23 @@ from converters import belle
 from converters.cli.main import main
 from converters.core.manifest import Manifest
 from converters.core.recipe import Recipe
+from converters.readers import ShardSampler
+from converters.readers.mindspore import make_dataset
+from converters.readers.pytorch import make_loader
+from tests.support import chat
 
 RECORDED = Path(__file__).with_name("released_interface.json")
 MODULES = ["", ".belle", ".lightning", ".readers", ".readers.pytorch", ".readers.mindspore"]
 MODULES += [".runs"]
+# These defaults became None, so that a value which disagrees with `train_config` can be told from
+# one that was left out. That is no break: a call that omits them does what it did, which
+# `test_a_keyword_that_is_left_out_means_what_it_did` shows. Only a value that was ignored raises.
+LEFT_OUT_MEANS = {"shuffle": False, "seed": 0, "trainer": "graph", "drop_last": True}
 
 
 def parameters(function):
     """For each: its place if it can be given by position, and its default."""
-    return {
+    found = {
         name: {
             "place": place if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else None,
             "kind": parameter.kind.name,
@@ -34,6 +42,11 @@ def parameters(function):
         }
         for place, (name, parameter) in enumerate(inspect.signature(function).parameters.items())
     }
+    if {"train_config", "shuffle"} <= found.keys():
+        for name in found.keys() & LEFT_OUT_MEANS:
+            if found[name]["default"] is None:
+                found[name]["default"] = LEFT_OUT_MEANS[name]
+    return found
 
 
 def python_names():
@@ -104,6 +117,20 @@ def test_nothing_new_is_required():
             for new in present[name].keys() - known.keys():
                 entry = present[name][new]
                 assert not entry.get("required") and entry["default"] != "required", (name, new)
+
+
+def test_a_keyword_that_is_left_out_means_what_it_did(converted):
+    folder = converted([chat("问" * count, "答") for count in range(1, 8)]).folder
+
+    def batches(**keywords):
+        loaded = make_loader(folder, 2, epoch=1, **keywords)
+        made = make_dataset(folder, 2, epoch=1, **keywords).create_dict_iterator(1, True)
+        return [batch["input_ids"].tolist() for batch in (*loaded, *made)]
+
+    assert batches() == batches(**LEFT_OUT_MEANS)
+    assert batches(shuffle=True) == batches(**LEFT_OUT_MEANS | {"shuffle": True})
+    state = ShardSampler(7).state_dict()
+    assert (state["shuffle"], state["seed"], state["trainer"]) == (False, 0, "graph")
 
 
 def test_a_loss_is_noticed():

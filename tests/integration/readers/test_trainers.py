@@ -207,6 +207,10 @@ PYNATIVE_FILES = "train_dataset.dataloader.dataset_files"
         (GRAPH, FULL_BATCH, {"world_size": 2}, "every card reads the rows of all ranks"),
         (GRAPH, {"runner_config.batch_size": 3}, {}, "batch size is 2, but .* means 3"),
         (GRAPH, {}, {"seed": 1}, "means seed=42"),
+        (GRAPH, {}, {"seed": 0}, "means seed=42"),
+        (GRAPH, {}, {"shuffle": False}, "means shuffle=True"),
+        (GRAPH, {"train_dataset.drop_remainder": False}, {"drop_last": True}, "drop_last=False"),
+        (PYNATIVE, {}, {"trainer": "graph"}, "means trainer='pynative'"),
         (GRAPH, {}, {"world_size": 4}, "means world_size=2"),
         (GRAPH, {}, {"trainer": "pynative"}, "means trainer='graph'"),
         (GRAPH, {}, {"drop_last": False}, "means drop_last=True"),
@@ -220,8 +224,9 @@ PYNATIVE_FILES = "train_dataset.dataloader.dataset_files"
     ],
 )
 def test_an_order_that_cannot_be_followed_is_refused(folder, job, base, changes, keywords, reason):
-    with pytest.raises(MindshardError, match=reason):
-        make_loader(folder, 2, train_config=job(base, changes), **{"rank": 0} | keywords)
+    for make in make_loader, make_dataset:
+        with pytest.raises(MindshardError, match=reason):
+            make(folder, 2, train_config=job(base, changes), **{"rank": 0} | keywords)
 
 
 def test_a_job_that_would_also_read_the_validation_split_is_refused(folder, job):
