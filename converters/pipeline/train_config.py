@@ -26,6 +26,7 @@ from converters.trainers.kinds import SHIFTING_MODEL_TYPES, UNSHIFTING_MODEL_TYP
 from converters.trainers.rules import (
     check_batch,
     check_model,
+    check_model_is_known,
     check_tokenizer_size,
     packing_obstacles,
 )
@@ -113,6 +114,7 @@ def warnings_on_job(
             f"{config}: its model has {size:,} ids, but the rows hold id {highest:,}. "
             "Name that model's own tokenizer."
         )
+    yield from check_model_is_known(job)
     if tokenizer_size:
         yield from check_tokenizer_size(job, tokenizer_size)
     if is_whole:

@@ -39,15 +39,21 @@ TRAINERS = {
 }
 
 # Legacy models, by the name of their class or config. Any other is taken to behave like Llama.
+# These are the ones whose `construct` was read in MindFormers 1.3 and 1.5, and found suitable.
+KNOWN_MODELS = re.compile(
+    "(Llama|InternLM2?|Baichuan(7|13)BV2|DeepseekV2|Qwen|Telechat|Mixtral|ChatGLM2)"
+    "(Config|ForCausalLM|ForConditionalGeneration)"
+)
 NEVER_SHIFTS = re.compile("glm", re.IGNORECASE)
-ALWAYS_SHIFTS = re.compile("baichuan|deepseek|telechat|qwen", re.IGNORECASE)
+ALWAYS_SHIFTS = re.compile("baichuan|deepseek|telechat|qwen|mixtral", re.IGNORECASE)
 UNSUITABLE = {
     re.compile("whisper", re.IGNORECASE): "takes audio",
     re.compile("cogvlm|qwenvl|mllama", re.IGNORECASE): "takes images that its own loader prepares",
     re.compile("classification", re.IGNORECASE): "is a classifier",
     re.compile("yizhao", re.IGNORECASE): "takes its attention mask from its own converter",
-    re.compile("gpt2", re.IGNORECASE): "makes its own labels, so it would train on the prompts",
 }
+# They take no labels, or do not skip the ignored ones. The mcore DeepSeek-V3 does.
+MAKES_OWN_LABELS = re.compile("gpt2|bloom|pangualpha|deepseekv3", re.IGNORECASE)
 
 # By the `model_type` of a model's config.json: those that MindFormers has in only one way.
 UNSHIFTING_MODEL_TYPES = re.compile(r"qwen3.*|chatglm|glm.*|deepseek_v(32|4)|telechat3_moe")

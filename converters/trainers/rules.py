@@ -8,7 +8,14 @@ from converters.layouts.columns import COLUMNS
 from converters.layouts.targets import PACKED, SHIFTED
 from converters.trainers.findings import Finding, Findings, caution
 from converters.trainers.job import TrainingJob
-from converters.trainers.kinds import DPO_DATASET, DPO_WEIGHTS, SHORTEST_COMPRESSED_MASK, UNSUITABLE
+from converters.trainers.kinds import (
+    DPO_DATASET,
+    DPO_WEIGHTS,
+    KNOWN_MODELS,
+    MAKES_OWN_LABELS,
+    SHORTEST_COMPRESSED_MASK,
+    UNSUITABLE,
+)
 
 _TOO_FEW_ROWS = warning(
     "too-few-rows",
@@ -21,6 +28,12 @@ _OTHER_TOKENIZER = warning(
     "another model's, every id means something else.",
     "Convert with the model's own tokenizer.",
 )
+_UNKNOWN_MODEL = warning(
+    "unknown-model",
+    "It is not known how {model} takes its labels. It is taken to shift and mask them as {like} "
+    "does.",
+    "Read its `construct`: it must use the labels that it gets, and skip those that are -100.",
+)
 
 DATASET_CLASSES = ("", "CausalLanguageModelDataset", "KeyWordGenDataset", DPO_DATASET)
 _LEAST_SHARE_OF_IDS = 0.9
@@ -28,6 +41,7 @@ _LEAST_SHARE_OF_IDS = 0.9
 
 def check_settings(job: TrainingJob) -> Findings:
     yield from check_model(job)
+    yield from map(Finding.of, check_model_is_known(job))
     yield from _check_loader(job)
     yield from _check_dataset(job)
     yield from _check_strategy(job)
@@ -62,6 +76,17 @@ def check_model(job: TrainingJob) -> Findings:
             fix = "Use that model's own converter. These shards are for text fine-tuning."
             yield Finding("model", f"{job.model.type} {why}.", fix)
             return
+    if job.family == "legacy" and MAKES_OWN_LABELS.search(job.model.type):
+        problem = f"{job.model.type} makes its own labels, so it would train on the prompts."
+        fix = "Use that model's own converter, or its mcore version if it has one."
+        yield Finding("model", problem, fix)
+
+
+def check_model_is_known(job: TrainingJob) -> Iterator[Notice]:
+    name = job.model.type
+    is_judged = job.family == "mcore" or KNOWN_MODELS.fullmatch(name) or any(check_model(job))
+    if name and not is_judged:
+        yield _UNKNOWN_MODEL.filled(model=name, like="GLM" if job.family == "glm" else "Llama")
 
 
 def _check_loader(job: TrainingJob) -> Findings:

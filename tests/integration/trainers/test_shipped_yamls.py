@@ -22,7 +22,7 @@ REFUSED = {
     "cogvlm2|qwenvl|mllama": "takes images",
     "whisper": "takes audio",
     "txtcls": "is a classifier",
-    "gpt2_small_(lora_)?fp16": "train on the prompts",
+    "gpt2_small_(lora_)?fp16|deepseek3": "train on the prompts",
     "yizhao": "attention mask",
     "finetune_eval": "has no train_dataset",
 }
@@ -31,7 +31,7 @@ LIMITS = {  # of a replay, as docs/loss-parity.md shows them
     "followed with assumptions": 55,
     "grouping_assumed": 45,
     "no_overflow_assumed": 34,
-    "extra_loss_not_followed": 9,
+    "extra_loss_not_followed": 8,
     "lora_not_followed": 5,
     "dropout_not_followed": 3,
     "update_not_followed": 1,
@@ -112,5 +112,5 @@ def test_each_is_finished_or_refused_with_a_reason(assets, tmp_path):
             assert step.rows_per_micro_batch == 1
         else:
             assert list(step.arguments) == ["input_ids", "labels"]
-    assert finished == 138
+    assert finished == 137
     assert limits == LIMITS
