@@ -31,12 +31,13 @@ class ForbiddenRuns:
     openings: bytes  # the sorted hashes of each run's first SHORT_TEXT units
     places: list[str]  # by test item
     too_short: list[int]  # the items of which nothing counts
+    text_lengths: bytes  # in units, up to LONG_RUN
 
     @classmethod
     def of(cls, test_items: Iterable[tuple[str, list[str]]]) -> "ForbiddenRuns":
         """From each item's place and texts."""
         runs, openings, places = [np.empty(0, _RUN)], [np.empty(0, np.uint64)], list[str]()
-        items = iter(test_items)
+        items, text_lengths = iter(test_items), bytearray()
         while batch := list(islice(items, _ITEMS_AT_ONCE)):
             units = Units([text for _, texts in batch for text in texts])
             owners = np.arange(len(batch)).repeat([len(texts) for _, texts in batch])
@@ -45,12 +46,13 @@ class ForbiddenRuns:
             runs[-1]["hash"] = units.hash_runs(starts, lengths)
             runs[-1]["item"] = owners[units.text_of[starts]] + len(places)
             openings.append(units.hash_runs(starts[lengths >= SHORT_TEXT], SHORT_TEXT))
+            text_lengths += units.lengths.clip(max=LONG_RUN).astype(np.uint8).tobytes()
             places += [place for place, _ in batch]
         every_run = np.concatenate(runs)
         firsts = np.unique(every_run["hash"], return_index=True)[1]
         too_short = np.setdiff1d(np.arange(len(places)), every_run["item"]).tolist()
-        unique_openings = np.unique(np.concatenate(openings))
-        return cls(every_run[firsts].tobytes(), unique_openings.tobytes(), places, too_short)
+        hashes = every_run[firsts].tobytes(), np.unique(np.concatenate(openings)).tobytes()
+        return cls(*hashes, places, too_short, bytes(text_lengths))
 
     def find_in(self, items: list[Item]) -> dict[int, DroppedRecord]:
         texts, is_question = list[list[str]](), list[bool]()

@@ -1,6 +1,6 @@
 """Texts as runs of units that can be compared across spacing, punctuation and letter case.
 
-A character of Chinese, Japanese or Thai is one unit. A word of any other script is two.
+A character of a script without spaces, such as Chinese, is one unit. Any other word is two.
 """
 
 import unicodedata
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from converters.cleaning.texts import Hashes, code_points, scrambled
 from converters.core.arrays import IntVector
 
-_OTHER, _IN_WORD, _ALONE = range(3)
+_OTHER, _IN_WORD, _ALONE, _MARK = range(4)
 _WITHOUT_SPACES = [
     (0x0E00, 0x0EFF),  # Thai and Lao
+    (0x1000, 0x109F),  # Burmese
+    (0x1780, 0x17FF),  # Khmer
     (0x3005, 0x30FF),  # kana
     (0x3400, 0x9FFF),
     (0xF900, 0xFAFF),
@@ -30,6 +32,18 @@ def _kinds() -> NDArray[np.uint8]:
     kinds = np.char.isalnum(points.view("<U1")).astype(np.uint8)
     for first, last in _WITHOUT_SPACES:
         kinds[first : last + 1] *= _ALONE
+    marks = [n for n in range(0x20000) if unicodedata.category(chr(n)) in ("Mn", "Mc")]
+    kinds[marks] = _MARK
+    kinds[0xFE00:0xFE10] = _OTHER  # these only choose a glyph
+    return kinds
+
+
+def _kinds_of(points: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    """A combining mark, such as a vowel sign of Hindi, is a part of the word that it follows."""
+    kinds = _kinds().take(points, mode="clip")
+    marks = np.flatnonzero(kinds == _MARK)
+    bases = np.maximum.accumulate(np.where(np.diff(marks, prepend=-2) > 1, marks - 1, -1))
+    kinds[marks] = np.where((bases >= 0) & (kinds[bases] == _IN_WORD), _IN_WORD, _OTHER)
     return kinds
 
 
@@ -56,7 +70,7 @@ class Units:
         folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
         self._text = " ".join(folded)
         points = code_points(self._text)
-        kinds = _kinds().take(points, mode="clip")
+        kinds = _kinds_of(points)
         goes_on = (kinds[1:] == _IN_WORD) & (kinds[:-1] == _IN_WORD)
         starts = np.flatnonzero((kinds != _OTHER) & np.append(True, ~goes_on))
         ends = np.flatnonzero((kinds != _OTHER) & np.append(~goes_on, True)) + 1

@@ -1,10 +1,11 @@
 """The items of a test set, for `--decontaminate`: every text of each record, whatever its form."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,15 +17,32 @@ from converters.sources.containers.extents import Extent
 from converters.sources.feed import feed
 from converters.sources.fields import fold
 from converters.sources.forms.dialogue_fields import SYSTEM_FIELDS, TOOL_FIELDS
+from converters.sources.forms.question_answer import QUESTIONS
 from converters.sources.inputs import find_inputs
 from converters.sources.leftovers import is_metadata, is_prose
 
 _NAME = re.compile(r"\w+", re.ASCII)
 # These say how a task is put, and many sets have the same.
 _NOT_THE_TASK = (*SYSTEM_FIELDS, *TOOL_FIELDS)
+_SYSTEM_ROLES, _ROLE_KEYS = ("system", "developer"), ("role", "from")
+_ASKING = (*QUESTIONS, "input", "q", "stem", "user", "human", "问题", "题目")
+_WORDS_OF_A_SENTENCE = 8
 
 
-def items_of(source: Source, base: Path, notices: Notices) -> Iterator[tuple[str, list[str]]]:
+class HeldOutText(NamedTuple):
+    field: str  # in a turn, its role
+    text: str
+    is_set_aside: bool = False  # as a system text, a tool or metadata
+
+    @property
+    def is_question(self) -> bool:
+        return self.field in _ASKING
+
+
+HeldOutItem = tuple[str, list[HeldOutText]]
+
+
+def items_of(source: Source, base: Path, notices: Notices) -> Iterator[HeldOutItem]:
     """Each record's place and texts."""
     inputs = [
         replace(
@@ -45,7 +63,8 @@ def items_of(source: Source, base: Path, notices: Notices) -> Iterator[tuple[str
             texts = list(_texts_in(record, ignored))
             if counts[piece.input] == 1 and isinstance(record, dict):
                 # A table may have no header, as MMLU's. Then its first row was taken for one.
-                texts += (name for name in map(str, record) if not _NAME.fullmatch(name))
+                names = (name for name in map(str, record) if not _NAME.fullmatch(name))
+                texts += (HeldOutText("header", name) for name in names)
             yield place, texts
     if not any(counts):
         raise MindshardError(f"{source.title}: has no records.")
@@ -56,25 +75,61 @@ def _any_header(names: list[str]) -> None:
         raise MalformedRecord("it has no column with a name")
 
 
-def _texts_in(value: Any, ignored: set[str]) -> Iterator[str]:
-    if isinstance(value, str) and value.startswith(("[", "{")):  # a table's cell may hold JSON
-        parsed = parse_json(value.encode(errors="surrogatepass"))
-        value = parsed if isinstance(parsed, list | dict) else value
+def _texts_in(value: Any, ignored: set[str], field: str = "") -> Iterator[HeldOutText]:
     if isinstance(value, str):
-        yield value
+        parsed = _as_json(value)  # a table's cell may hold JSON, and so may a task
+        if parsed is None:
+            if value.strip():
+                yield HeldOutText(field, value, _is_label(field, value))
+            return
+        yield from _texts_in(parsed, ignored, field)
+        task = _task_of(parsed, ignored)
+        if task:
+            whole = value if task == parsed else json.dumps(task, ensure_ascii=False)
+            yield HeldOutText(field, whole, is_metadata(field) and field != "source")
     elif isinstance(value, list):
         for inner in value:
-            yield from _texts_in(inner, ignored)
+            yield from _texts_in(inner, ignored, field)
     elif isinstance(value, dict):
-        fields = {fold(name): inner for name, inner in value.items()}
-        if fold(fields.get("role", fields.get("from"))) in ("system", "developer"):
-            return
-        for name, inner in fields.items():
-            is_label = (
-                is_metadata(name)
-                and name != "source"
-                and isinstance(inner, str)
-                and not is_prose(inner)
-            )
-            if not (name in ignored or is_label or name in _NOT_THE_TASK):
-                yield from _texts_in(inner, ignored)
+        role = _role_of(value)
+        for key, inner in value.items():
+            name = fold(key)
+            if name in ignored or (name in _ROLE_KEYS and fold(inner) == role):
+                continue
+            texts = _texts_in(inner, ignored, name)
+            if name in _NOT_THE_TASK or role in _SYSTEM_ROLES:
+                yield from (HeldOutText(role or name, text.text, True) for text in texts)
+            else:
+                yield from (text._replace(field=role) for text in texts) if role else texts
+
+
+def _as_json(text: str) -> list[Any] | dict[Any, Any] | None:
+    if not text.startswith(("[", "{")):
+        return None
+    parsed = parse_json(text.encode(errors="surrogatepass"))
+    return parsed if isinstance(parsed, list | dict) else None
+
+
+def _role_of(value: Any) -> str:
+    """Empty unless this is a turn."""
+    fields = value.items() if isinstance(value, dict) else ()
+    roles = (fold(v) for key, v in fields if isinstance(v, str) and fold(key) in _ROLE_KEYS)
+    return next(filter(_NAME.fullmatch, roles), "")
+
+
+def _task_of(value: Any, ignored: set[str]) -> Any:
+    """Without system texts, tools and ignored fields."""
+    if _role_of(value) in _SYSTEM_ROLES:
+        return None
+    if isinstance(value, dict):
+        keys = (key for key in value if fold(key) not in (*ignored, *_NOT_THE_TASK))
+        return {key: _task_of(value[key], ignored) for key in keys}
+    return [_task_of(inner, ignored) for inner in value] if isinstance(value, list) else value
+
+
+def _is_label(field: str, text: str) -> bool:
+    """A sentence is no label, whatever its field is called."""
+    if field == "source" or not is_metadata(field) or is_prose(text):
+        return False
+    words = len(text.split()) + sum(not letter.isascii() for letter in text) / 2
+    return words < _WORDS_OF_A_SENTENCE

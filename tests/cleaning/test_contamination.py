@@ -10,7 +10,7 @@ import pytest
 
 from converters import MindshardError
 from tests.encoding.jinja_support import call, said
-from tests.support import chat, invoke, tree, write_jsonl
+from tests.support import CASES, chat, invoke, tree, write_jsonl
 
 ENGLISH = "A ferry leaves the north pier at nine and sails twelve miles an hour. When does it land?"
 CHINESE = "一艘渡船九点从北码头出发，每小时航行十二海里，请问它什么时候到达对岸？"
@@ -141,3 +141,61 @@ def test_the_flag_may_come_twice_and_the_manifest_repeats_it(tmp_path):
     assert "3 read, 1 kept" in result.stderr and "Compared with the 2 test items" in result.stderr
     invoke("convert", "--recipe", "one/manifest.json", "--output", "two", cwd=tmp_path)
     assert tree(tmp_path / "one") == tree(tmp_path / "two")
+
+
+@pytest.mark.parametrize(
+    ("case", "dropped"), [("json_text", [1, 2]), ("topic", [1]), ("hindi", [])]
+)
+def test_json_is_text_too_a_sentence_is_no_label_and_marks_split_no_word(converted, case, dropped):
+    tests = CASES / f"{case}_test.jsonl"
+    result = converted(CASES / f"{case}.jsonl", decontaminate=tests, seq_length=1024)
+    assert [e["record"] for e in result.rejects if e["reason"] == "contaminated"] == dropped
+
+
+def test_words_with_combining_marks(is_dropped):
+    words = [
+        "तुम",
+        "बताओ",
+        "कि",
+        "मैं",
+        "कल",
+        "दिल्ली",
+        "जाऊँगा",
+        "और",
+        "वहाँ",
+        "काम",
+        "करूँगा",
+        "या",
+        "नहीं",
+    ]
+    item = {"q": " ".join(words)}
+    assert is_dropped(item, chat("q", " ".join(words[1:])))
+    assert not is_dropped(item, chat("q", " ".join(words[2:])))
+    assert not is_dropped(item, chat("q", " ".join(words[1:]).replace("कि", "की")))
+
+
+def test_a_system_text_within_json_is_not_looked_for(is_dropped):
+    turns = [said("system", ENGLISH), said("user", CHINESE)]
+    item = {"messages": json.dumps(turns, ensure_ascii=False)}
+    assert is_dropped(item, chat(CHINESE, "a"))
+    assert not is_dropped(item, CLEAN | {"system": ENGLISH})
+
+
+def test_fields_that_differ_only_in_case_both_count(is_dropped):
+    assert is_dropped({"A": ENGLISH, "a": "B"}, chat(ENGLISH, "a"))
+
+
+def test_every_text_that_is_not_looked_for_is_counted(converted, tmp_path):
+    result = converted(CASES / "short_q.jsonl", decontaminate=CASES / "short_q_test.jsonl")
+    [warning] = result.manifest.warnings
+    assert warning.startswith("1 test item has a question that is too short")
+    assert "as too short: 'question' (1), 'b' (1), 'answer' (1)." in str(result.manifest.remarks)
+
+    items = [
+        {"question": "Why?", "passage": ENGLISH, "answer": "B", "topic": "Who sails the ferry?"},
+        {"question": "地球为什么会自转", "answer": "A", "system": CHINESE},
+    ]
+    tests = write_jsonl(tmp_path / "test.jsonl", items)
+    remarks = " ".join(converted([CLEAN], decontaminate=tests, strict=True).manifest.remarks)
+    assert "as too short: 'answer' (2), 'question' (1)." in remarks
+    assert "or metadata: 'topic' (1), 'system' (1)." in remarks

@@ -161,7 +161,8 @@ def test_an_answer_that_starts_with_a_space_is_read_with_a_warning(converted, tm
 
 def test_a_test_set_needs_no_header():
     [(_, texts)] = items_of(Source(path="mmlu_test.csv"), CASES, Notices())
-    assert texts == ["Which digit ends the square of nineteen when written out?", *"1123A"]
+    cells = [entry.text for entry in texts]
+    assert cells == ["Which digit ends the square of nineteen when written out?", *"1123A"]
 
 
 def test_rows_above_the_header_are_a_warning():
