@@ -72,7 +72,10 @@ _FOR_WRITING = ("output", "overwrite", "workers", "executor")
     metavar="N|RATIO",
     help="The same for the test split.",
 )
-@recipe_option("split_by", "With content, a sample stays in its split when other data is added.")
+@recipe_option(
+    "split_by",
+    "With content, a sample stays in its split when data is added, but not with another --system.",
+)
 @recipe_option(
     "target_length", f"The length of the labels, for {SEQ2SEQ}.  [default: S]", metavar="T"
 )

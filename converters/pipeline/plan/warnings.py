@@ -36,6 +36,11 @@ _EMPTY_SPLIT = warning(
     "By its content, no sample fell into the {split} split.",
     "Change the ratio.",
 )
+_SPLIT_BY_CONTENT = remark(
+    "split_by_content",
+    "The split stays only while --seed, --system and `replace` do. With others, records that you "
+    "have trained on are held out.",
+)
 _MOSTLY_CONTAMINATED = warning(
     "mostly_contaminated",
     "{count} record{s} dropped as contaminated, first {place}: {detail}.",
@@ -109,6 +114,7 @@ def _of_splits(plan: Plan) -> Iterator[Notice]:
             yield _EMPTY_SOURCE.filled(source=source.name)
     selection = plan.settings.selection
     if selection.splits_by_content and (selection.validation or selection.test):
+        yield _SPLIT_BY_CONTENT
         shares = {"train": 1, "validation": selection.validation, "test": selection.test}
         for name, share in shares.items():
             if share and name not in plan.splits:

@@ -71,3 +71,14 @@ def test_an_empty_split_is_a_warning(converted):
     assert manifest.warnings == [
         "By its content, no sample fell into the validation split. Change the ratio."
     ]
+
+
+def test_another_system_text_moves_the_split_as_the_summary_says(converted):
+    records = [chat(f"q{n}", "a") for n in range(50)]
+    old, new = (
+        converted(records, split_by="content", validation=0.5, system=text, strict=True)
+        for text in (None, "Be brief.")
+    )
+    assert split_of_each(old) != split_of_each(new)
+    for result in (old, new):
+        assert "stays only while --seed, --system" in " ".join(result.manifest.remarks)
