@@ -70,5 +70,5 @@ def _finish(staged: StagedSet, old: Output, shards: dict[str, list[str]]) -> Non
     splits = {name: replace(before.splits[name], shards=new) for name, new in shards.items()}
     after = replace(before, splits=splits)
     if is_finished_yaml(job := old.sidecar(TRAIN_YAML)):
-        staged.add_train_yaml(job, after, keeps_seed=True)
+        staged.add_train_yaml(job, after)
     staged.finish(after, old.amended(staged.files, shards))

@@ -113,7 +113,7 @@ class _Run:
             files=staged.files,
         )
         if config := conversion.request.train_config:
-            staged.add_train_yaml(config, manifest)
+            staged.add_train_yaml(config, manifest, samples.seen_ids)
         staged.finish(manifest, manifest.to_bytes())
         return manifest
 

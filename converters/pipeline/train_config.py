@@ -24,6 +24,7 @@ from converters.trainers.finishing import (
 )
 from converters.trainers.kinds import SHIFTING_MODEL_TYPES, UNSHIFTING_MODEL_TYPES
 from converters.trainers.rules import (
+    ZERO_HIDDEN,
     check_batch,
     check_model,
     check_model_is_known,
@@ -115,6 +116,11 @@ def warnings_on_job(
             "Name that model's own tokenizer."
         )
     yield from check_model_is_known(job)
+    rows = plan.settings.rows
+    is_packed = "sample_ends" in plan.settings.layout.required_columns
+    is_compressed = is_packed or job.can_compress_mask(rows.seq_length, rows.pads_randomly)
+    if job.may_hide_zero and plan.samples.seen_ids[:1].any() and not is_compressed:
+        yield ZERO_HIDDEN
     if tokenizer_size:
         yield from check_tokenizer_size(job, tokenizer_size)
     if is_whole:

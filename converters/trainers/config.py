@@ -38,6 +38,10 @@ class _Sizes(msgspec.Struct):
     micro_batch_num: int = 1
 
 
+class _PynativeSizes(msgspec.Struct):
+    context_parallel: int = 1
+
+
 class _Training(msgspec.Struct):
     seed: int = 42
     local_batch_size: int = 1
@@ -61,6 +65,7 @@ class _File(msgspec.Struct):
     runner_config: _Runner = msgspec.field(default_factory=_Runner)
     parallel: _Parallel = msgspec.field(default_factory=_Parallel)
     parallel_config: _Sizes = msgspec.field(default_factory=_Sizes)
+    parallelism: _PynativeSizes = msgspec.field(default_factory=_PynativeSizes)
     training: _Training = msgspec.field(default_factory=_Training)
 
 
@@ -108,6 +113,7 @@ def training_job(content: dict[str, Any], path: Path, split: str = "train") -> T
         seed=file.seed if is_graph else file.training.seed,
         batch_size=file.runner_config.batch_size if is_graph else file.training.local_batch_size,
         ranks=_ranks(file),
+        context_parallel=1 if is_graph else file.parallelism.context_parallel,
     )
 
 

@@ -42,6 +42,8 @@ class SplitDescription:
     named_by: Path | None  # a folder or a shard from which the graph trainer finds just these
     pad: int | None = None  # one that no text holds
     seed: int | None = None
+    pads_left: bool = False
+    text_ids: Container[int] | None = None  # if they are known
 
     @classmethod
     def of(cls, manifest: Manifest, folder: Path, split: str = "train") -> "SplitDescription":
@@ -55,6 +57,7 @@ class SplitDescription:
             dataset_dir(folder, names),
             pad=manifest.special_ids.safe_pad,
             seed=manifest.recipe.seed,
+            pads_left=manifest.recipe.padding == "random",
         )
 
 
@@ -145,7 +148,7 @@ def _data_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
             )
         loader |= files | {"column_names": columns}
         yield Edit((*dataset, "dataloader"), loader | kept)
-        if job.dataset.balance_enabled and "actual_seq_len" not in arguments:
+        if job.dataset.balance_enabled:
             yield Edit((*dataset, "balance_enabled"), False)
         if rows.seed is not None:
             yield Edit(("training", "seed"), rows.seed, with_aliases=True)
@@ -193,7 +196,8 @@ def _model_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
     model, keys, layout = job.model, job.model_keys, rows.layout
     yield Edit((*keys, "seq_length"), rows.seq_length, with_aliases=True)
     if rows.pad is not None:
-        yield Edit((*keys, "pad_token_id"), rows.pad)
+        keeps_pad = _has_safe_pad(job, rows)
+        yield Edit((*keys, "pad_token_id"), model.pad_token_id if keeps_pad else rows.pad)
     if model.ignore_token_id != IGNORE:
         yield Edit((*keys, "ignore_token_id"), IGNORE)
     if job.compares:
@@ -207,3 +211,16 @@ def _model_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
         yield Edit((*keys, "use_eod_attn_mask_compression"), has_ends)
     if has_ends:
         yield Edit((*keys, "use_flash_attention"), True)
+        if model.attention_dropout:  # MindFormers would, with only a line in its log
+            yield Edit((*keys, "attention_dropout"), 0.0)
+    elif job.can_compress_mask(rows.seq_length, rows.pads_left):
+        holds_zero = 0 in (rows.text_ids or ())
+        if job.needs_compressed_mask or (job.may_hide_zero and holds_zero):
+            yield Edit((*keys, "use_attn_mask_compression"), True)
+
+
+def _has_safe_pad(job: TrainingJob, rows: SplitDescription) -> bool:
+    """Whether the job's own pad id will do. Its evaluation set may be padded with that."""
+    is_padding_harmless = not rows.pads_left and (job.compares or "labels" in rows.columns.values())
+    is_absent = rows.text_ids is not None and job.model.pad_token_id not in rows.text_ids
+    return "pad_token_id" in job.model_settings and is_absent and is_padding_harmless

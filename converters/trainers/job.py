@@ -6,7 +6,13 @@ from typing import Any, Literal
 import msgspec
 
 from converters.core.arrays import IGNORE
-from converters.trainers.kinds import ALWAYS_SHIFTS, DPO_DATASET, TRAINERS, Trainer
+from converters.trainers.kinds import (
+    ALWAYS_SHIFTS,
+    DPO_DATASET,
+    SHORTEST_COMPRESSED_MASK,
+    TRAINERS,
+    Trainer,
+)
 
 _LEGACY_ARGUMENTS = ["input_ids", "labels", "input_position", "position_ids", "attention_mask"]
 _DPO_ARGUMENTS = ["chosen_attention_mask", "chosen_index_packed", "chosen_input_ids"]  # and so on
@@ -46,8 +52,11 @@ class Model(msgspec.Struct):
     input_sliced_sig: bool = False
     is_dynamic: bool = False
     use_flash_attention: bool | None = None
+    use_ring_attention: bool = False
     use_attn_mask_compression: bool = False
     use_eod_attn_mask_compression: bool = False
+    attention_dropout: Any = 0  # to YAML 1.1, `1e-2` is a text
+    experimental_attention_variant: str = ""
     calculate_per_token_loss: bool = False
     compute_dtype: str = "float16"
     param_init_type: str = "float16"  # this and the next two are a legacy model's
@@ -94,6 +103,7 @@ class TrainingJob:
     seed: int
     batch_size: int  # of a micro-batch
     ranks: Parallelism
+    context_parallel: int  # of the PyNative trainer
 
     @property
     def kind(self) -> Trainer:
@@ -193,4 +203,25 @@ class TrainingJob:
         """Whether attention skips every position that holds `pad_token_id`."""
         model = self.model
         is_compressed = model.use_attn_mask_compression or model.use_eod_attn_mask_compression
-        return self.family != "glm" and not is_compressed and "attention_mask" not in self.arguments
+        makes_mask = not (is_compressed or self._has_no_mask or "attention_mask" in self.arguments)
+        return self.family != "glm" and makes_mask
+
+    @property
+    def _has_no_mask(self) -> bool:
+        return self.trainer == "graph" and self.family == "mcore" and self.model.use_ring_attention
+
+    @property
+    def may_hide_zero(self) -> bool:
+        """In MindFormers 1.6 and 1.7, an mcore model takes 0 for its pad id, whatever is set."""
+        is_safe = self.model.use_attn_mask_compression or self._has_no_mask
+        return self.trainer == "graph" and self.family == "mcore" and not is_safe
+
+    @property
+    def needs_compressed_mask(self) -> bool:
+        """PyNative's context parallelism builds no other mask, except for sparse attention."""
+        return self.context_parallel > 1 and self.model.experimental_attention_variant != "dsa"
+
+    def can_compress_mask(self, seq_length: int, pads_left: bool) -> bool:
+        """That mask is only causal, so it would not hide padding before the text."""
+        has_kernel = self.model.use_flash_attention is not False
+        return has_kernel and seq_length >= SHORTEST_COMPRESSED_MASK and not pads_left

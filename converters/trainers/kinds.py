@@ -14,7 +14,7 @@ DPO_WEIGHTS = {"dpo_alpha": 0.5, "dpo_beta": 1.0, "beta": 0.1}
 _LOADER_KEYS = ("type", "dataset_files", "shuffle", "num_samples", "num_parallel_workers")
 _GRAPH_KEYS = (*_LOADER_KEYS, "dataset_dir", "columns_list")
 _PYNATIVE_KEYS = (*_LOADER_KEYS, "column_names", "python_multiprocessing")
-SHORTEST_COMPRESSED_MASK = 2048  # in the graph trainer
+SHORTEST_COMPRESSED_MASK = 2048
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from converters.core.errors import MindshardError
 from converters.trainers.config import content_with_bases
 
-Keys = tuple[str, ...]
+Keys = tuple[Any, ...]  # a number is a place in a list
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def edited_yaml(path: Path, edits: list[Edit]) -> tuple[str, list[str]]:
     library.indent(mapping=2, sequence=4, offset=2)
     try:
         document = library.load(path.read_text("utf-8-sig"))
-    except (YAMLError, UnicodeError) as error:
+    except (YAMLError, ValueError) as error:
         raise MindshardError(f"{path}: cannot be rewritten: {error}") from error
     expected, changes = content_with_bases(path), []
     if document.pop("base_config", None):
@@ -124,8 +125,8 @@ def _apply(document: Any, edit: Edit) -> list[Keys]:
 def _places_of(node: Any, content: Any, keys: Keys = ()) -> Iterator[Keys]:
     if content is node:
         yield keys
-    elif isinstance(content, dict):
-        for key, inner in content.items():
+    elif isinstance(content, dict | list):
+        for key, inner in content.items() if isinstance(content, dict) else enumerate(content):
             yield from _places_of(node, inner, (*keys, key))
 
 
@@ -142,7 +143,7 @@ def _take_last_comment(node: Any) -> Any:
 
 def _set(content: Any, keys: Keys, value: Any, mapping: type) -> None:
     for key in keys[:-1]:
-        if not isinstance(content.get(key), dict):
+        if isinstance(content, dict) and not isinstance(content.get(key), dict | list):
             content[key] = mapping()
         content = content[key]
     if value is REMOVED:
@@ -155,7 +156,12 @@ def _differences(first: Any, second: Any, keys: Keys = ()) -> Iterator[Keys]:
     if isinstance(first, dict) and isinstance(second, dict):
         for key in first | second:
             yield from _differences(first.get(key, REMOVED), second.get(key, REMOVED), (*keys, key))
-    elif first != second:
+    elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        for place, pair in enumerate(zip(first, second, strict=True)):
+            yield from _differences(*pair, (*keys, place))
+    elif isinstance(first, date) and isinstance(second, str):  # we read a date as its text
+        yield from _differences(first, yaml.safe_load(second), keys)
+    elif first != second and repr(first) != repr(second):  # since NaN != NaN
         yield keys
 
 

@@ -34,6 +34,16 @@ _UNKNOWN_MODEL = warning(
     "does.",
     "Read its `construct`: it must use the labels that it gets, and skip those that are -100.",
 )
+_COMPRESS = (
+    "Set use_attn_mask_compression: true on the model. That needs flash attention, padding on the "
+    f"right, and a seq_length of at least {SHORTEST_COMPRESSED_MASK}."
+)
+ZERO_HIDDEN = warning(
+    "zero-in-text",
+    "The text holds id 0. MindFormers 1.6 and 1.7 hide it from attention, because their mcore "
+    "models ignore pad_token_id. From 1.8 on, this job is right.",
+    _COMPRESS,
+)
 
 DATASET_CLASSES = ("", "CausalLanguageModelDataset", "KeyWordGenDataset", DPO_DATASET)
 _LEAST_SHARE_OF_IDS = 0.9
@@ -45,8 +55,16 @@ def check_settings(job: TrainingJob) -> Findings:
     yield from _check_loader(job)
     yield from _check_dataset(job)
     yield from _check_strategy(job)
+    yield from _check_context_parallel(job)
     if job.compares:
         yield from _check_dpo(job)
+
+
+def _check_context_parallel(job: TrainingJob) -> Findings:
+    model = job.model
+    is_compressed = model.use_attn_mask_compression or model.use_eod_attn_mask_compression
+    if job.needs_compressed_mask and not is_compressed:
+        yield Finding("context-parallel", "context_parallel needs a compressed mask.", _COMPRESS)
 
 
 def _check_dpo(job: TrainingJob) -> Findings:
@@ -123,9 +141,9 @@ def _check_dataset(job: TrainingJob) -> Findings:
     if dataset.eod_reset and len(job.columns) > 1:
         problem = "eod_reset takes input_ids alone, and fails on any other column."
         yield Finding("eod-reset", problem, f"Remove it. To pack, convert with --target {PACKED}.")
-    if dataset.balance_enabled and "actual_seq_len" not in job.arguments:
-        problem = "balance_enabled works only on rows with actual_seq_len."
-        yield Finding("packing-switch", problem, "Set balance_enabled: false.")
+    if dataset.balance_enabled and job.trainer == "pynative":
+        problem = "MindFormers does not allow balance_enabled with MindDataset."
+        yield Finding("loader-keys", problem, "Set balance_enabled: false.")
     if dataset.num_parallel_workers > (cores := os.cpu_count() or 1):
         yield caution(
             "workers",
@@ -190,6 +208,9 @@ def packing_obstacles(job: TrainingJob, seq_length: int | None) -> Findings:
     if job.model.use_flash_attention is False:
         problem = "The compressed mask needs flash attention."
         yield Finding("packing-switch", problem, "Set use_flash_attention: true on the model.")
+    if job.model.use_ring_attention:
+        problem = "Ring attention ignores actual_seq_len, so packed samples attend to one another."
+        yield Finding("packing-switch", problem, f"Remove use_ring_attention, or {instead}.")
     if job.trainer == "pynative":
         return
     if seq_length and seq_length < SHORTEST_COMPRESSED_MASK:

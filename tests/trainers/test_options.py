@@ -3,12 +3,23 @@
 import json
 
 import pytest
+import yaml
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from converters import MindshardError
 from converters.checks.doctor.diagnosis import diagnose
-from tests.jobs import LEGACY, MCORE, converted_for, edited
+from converters.checks.doctor.fixing import fix
+from converters.pipeline.reshard import reshard
+from tests.jobs import LEGACY, MCORE, PYNATIVE, converted_for, edited
+from tests.support import DEMO, chat
 
 MODEL = "model.model_config."
+PACKS = {"model.seq_length": 2048, "model.use_eod_attn_mask_compression": True}
+
+
+def model_of(config):
+    model = yaml.safe_load(config.read_text())["model"]
+    return model.get("model_config", model)
 
 
 def codes(folder, config):
@@ -43,3 +54,93 @@ def test_an_unknown_model_is_not_approved(tmp_path):
     folder, config = converted_for(tmp_path, LEGACY, {"model.arch.type": "MyLlamaForCausalLM"})
     assert "not known how MyLlamaForCausalLM" in warnings_of(folder)
     assert codes(folder, config) == {"unknown-model": "warning"}
+
+
+def test_ring_attention_gets_no_packed_rows(tmp_path):
+    ring = {"model.use_ring_attention": True}
+    folder, config = converted_for(tmp_path / "ring", PYNATIVE, PACKS | ring)
+    assert "Ring attention" in warnings_of(folder) and "actual_seq_len" not in config.read_text()
+    folder, config = converted_for(tmp_path, PYNATIVE, PACKS)
+    assert codes(folder, edited(config, ring)) == {"packing-switch": "fault"}
+
+
+def test_packed_rows_end_balancing_and_attention_dropout(tmp_path):
+    balance = {"train_dataset.balance_enabled": True}
+    changes = PACKS | balance | {"model.attention_dropout": 0.1}
+    folder, config = converted_for(tmp_path, PYNATIVE, changes)
+    assert "train_dataset.balance_enabled: false (was true)" in config.read_text()
+    assert "model.attention_dropout: 0.0 (was 0.1)" in config.read_text()
+    assert codes(folder, edited(config, balance)) == {"loader-keys": "fault"}
+
+
+def test_context_parallelism_keeps_a_compressed_mask(tmp_path):
+    changes = PACKS | {"parallelism.context_parallel": 2}
+    folder, config = converted_for(tmp_path, PYNATIVE, changes, target="shifted")
+    assert model_of(config)["use_attn_mask_compression"] and not codes(folder, config)
+    without = edited(config, {"model.use_attn_mask_compression": False})
+    assert codes(folder, without) == {"context-parallel": "fault"}
+    with pytest.raises(MindshardError, match="needs a compressed mask"):
+        converted_for(tmp_path / "short", PYNATIVE, changes, target="shifted", seq_length=64)
+
+
+@pytest.mark.parametrize(
+    ("pad", "padding", "kept"), [(5, "right", 5), (DEMO.eos_id(), "right", 0), (5, "random", 0)]
+)
+def test_a_pad_id_that_no_text_holds_is_kept(tmp_path, pad, padding, kept):
+    changes, data = {MODEL + "pad_token_id": pad}, [chat("你好", "再见")] * 4
+    folder, config = converted_for(tmp_path, LEGACY, changes, data, padding=padding)
+    fix(folder, tmp_path / "job.yaml", tmp_path / "fixed.yaml")
+    reshard(folder, tmp_path / "moved", shards=2)
+    for path in config, tmp_path / "fixed.yaml", tmp_path / "moved/train.yaml":
+        assert model_of(path)["pad_token_id"] == kept
+    assert not codes(folder, config)
+
+
+@pytest.mark.parametrize(
+    ("answer", "changes", "settings", "result"),
+    [
+        ("Yes!", {}, {}, "compressed"),
+        ("Yes.", {}, {}, "unchanged"),
+        ("Yes!", {MODEL + "use_ring_attention": True}, {}, "unchanged"),
+        ("Yes!", {MODEL + "use_flash_attention": False}, {}, "warned"),
+        ("Yes!", {}, {"seq_length": 128}, "warned"),
+        ("Yes!", {}, {"padding": "random"}, "warned"),
+    ],
+)
+def test_mcore_does_not_hide_id_zero(tmp_path, zero_is_text, answer, changes, settings, result):
+    settings = {"seq_length": 2048, "tokenizer": zero_is_text} | settings
+    data = [chat("Yes", answer)] * 4
+    folder, config = converted_for(tmp_path, LEGACY, MCORE | changes, data, **settings)
+    fix(folder, tmp_path / "job.yaml", tmp_path / "fixed.yaml")
+    for path in config, tmp_path / "fixed.yaml":
+        assert model_of(path).get("use_attn_mask_compression", False) == (result == "compressed")
+    assert ("holds id 0" in warnings_of(folder)) == (result == "warned")
+    assert codes(folder, config) == ({"zero-in-text": "warning"} if result == "warned" else {})
+
+
+@pytest.fixture
+def zero_is_text(tmp_path):
+    """A tokenizer's folder. Its id 0 is `!`, as in Qwen's."""
+    words = ["!", ".", "Yes", "<unk>"]
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.add_special_tokens(["<pad>", "</s>"])
+    (folder := tmp_path / "model").mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    template = "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    config = {"pad_token": "<pad>", "eos_token": "</s>", "chat_template": template}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+def test_aliases_in_lists_follow_and_dates_stay(job, converted):
+    others = """
+eval_dataset: {data_loader: {handler: [{seq_length: *n}]}}
+sizes: [1, [*n]]
+when: [2024-01-01, 2024-01-01T10:00:00+08:00]
+limit: .nan"""
+    path = job('compute_dtype: "bfloat16"', f"seq_length: &n 128{others}")
+    text = (converted([chat("你好", "再见")], train_config=path).folder / "train.yaml").read_text()
+    old, new = yaml.safe_load(path.read_text()), yaml.safe_load(text)
+    assert new["eval_dataset"]["data_loader"]["handler"] == [{"seq_length": 256}]
+    assert (new["sizes"], new["when"]) == ([1, [256]], old["when"]) and "limit: .nan" in text

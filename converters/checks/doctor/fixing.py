@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from converters.checks.doctor.diagnosis import diagnose, name_unknown_columns
 from converters.checks.doctor.rows import absent_id
-from converters.checks.doctor.survey import Survey, can_survey
+from converters.checks.doctor.survey import Survey, can_survey, row_batches
 from converters.core.errors import MindshardError
 from converters.readers.shards import Shards, open_shards
 from converters.sets.locate import PathName
@@ -57,7 +59,8 @@ def _described(job: TrainingJob, shards: Shards) -> SplitDescription | None:
         raise MindshardError("--fix writes the YAML for a train split. Name the whole set.")
     if shards.output:
         shards.output.require_settings("write its YAML", "seq_length")
-        return replace(SplitDescription.of(shards.output.manifest, shards.output.folder), seed=None)
+        rows = SplitDescription.of(shards.output.manifest, shards.output.folder)
+        return replace(rows, seed=None, text_ids=_stored_ids(shards) - {rows.pad})
     name_unknown_columns(job, shards)
     is_readable = can_survey(shards) or len(shards.sides) > 1
     if not (len(shards) and is_readable and (layout := shards.row_layout)):
@@ -67,3 +70,12 @@ def _described(job: TrainingJob, shards: Shards) -> SplitDescription | None:
     order = [kind for kind in job.kind.takes if kind in shards.names]
     paths = [Path(os.path.abspath(shard)) for shard in shards.paths]
     return SplitDescription(layout, {shards.names[k]: k for k in order}, length, paths, None)
+
+
+def _stored_ids(shards: Shards) -> set[int]:
+    """The padding's id too. Unless that is the set's safe pad id, the text holds it as well."""
+    found = set[int]()
+    for _, batch in row_batches(shards) if len(shards) else ():
+        for side in shards.sides.values():
+            found.update(np.unique(batch[side["tokens"]]).tolist())
+    return found

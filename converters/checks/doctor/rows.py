@@ -8,6 +8,7 @@ from converters.readers.shards import Shards
 from converters.trainers.findings import Finding, Findings, caution, some_of
 from converters.trainers.finishing import target_for
 from converters.trainers.job import TrainingJob
+from converters.trainers.rules import ZERO_HIDDEN
 
 
 def check_shift(job: TrainingJob, survey: Survey, shift: int | None, rows: int) -> Findings:
@@ -110,6 +111,8 @@ def check_padding(job: TrainingJob, shards: Shards, survey: Survey) -> Findings:
             f"{' and '.join(effects)}.",
             f"Set pad_token_id: {absent_id(shards, survey)}, which the text never holds.",
         )
+    if survey.hits["zero-in-text"] and job.may_hide_zero and job.hides_pad:
+        yield Finding.of(ZERO_HIDDEN)
     hits = survey.hits["padding-trained"]
     # In a foreign set, a rare run may be text that was cut off while it repeated itself.
     if hits and (shards.output or hits.rows > len(shards) / 100):

@@ -112,7 +112,9 @@ class Survey:
                 self._note("mask-unused", counted & ~is_on & is_text[:, :width])
         is_pad = inputs == job.model.pad_token_id
         # A pad id after the last target, such as a final EOS, affects nothing.
-        self._note("pad-in-text", is_pad & is_text[:, :width] & up_to_last(counted))
+        matters = is_text[:, :width] & up_to_last(counted)
+        self._note("pad-in-text", is_pad & matters)
+        self._note("zero-in-text", (inputs == 0) & ~is_pad & matters)
         if job.drops_loss_at_pad:
             counted &= ~is_pad
         self._note("nothing-trained", counted.sum(axis=1) == 0)

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from converters.core.arrays import BoolVector
 from converters.core.files.hashing import sha256_of
 from converters.core.manifest import MANIFEST, FileHash, Manifest
 from converters.pipeline.publish.destination import Destination
@@ -43,10 +44,16 @@ class StagedSet:
         shutil.copyfile(original, self.sidecar_path(name))
         return self.record_sidecar(name)
 
-    def add_train_yaml(self, config: Path, manifest: Manifest, keeps_seed: bool = False) -> None:
+    def add_train_yaml(
+        self, config: Path, manifest: Manifest, seen: BoolVector | None = None
+    ) -> None:
+        """`seen` marks the ids in the text. Without it, `config` is finished for these rows."""
         rows = SplitDescription.of(manifest, self._destination.folder)
-        text = train_yaml(config, replace(rows, seed=None) if keeps_seed else rows)
-        self.sidecar_path(TRAIN_YAML).write_text(text, "utf-8")
+        if seen is None:
+            rows = replace(rows, seed=None, pad=None)
+        else:
+            rows = replace(rows, text_ids=set(seen.nonzero()[0].tolist()))
+        self.sidecar_path(TRAIN_YAML).write_text(train_yaml(config, rows), "utf-8")
 
     def finish(self, manifest: Manifest, text: bytes) -> None:
         """`text` is the manifest as it is to be stored."""
