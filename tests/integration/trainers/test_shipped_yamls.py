@@ -29,7 +29,7 @@ REFUSED = {
 LIMITS = {  # of a replay, as docs/loss-parity.md shows them
     "followed": 62,
     "followed with assumptions": 55,
-    "grouping_assumed": 45,
+    "grouping_assumed": 44,
     "no_overflow_assumed": 34,
     "extra_loss_not_followed": 8,
     "lora_not_followed": 5,
