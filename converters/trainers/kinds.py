@@ -39,7 +39,7 @@ TRAINERS = {
 }
 
 # Legacy models, by the name of their class or config. Any other is taken to behave like Llama.
-# These are the ones whose `construct` was read in MindFormers 1.3 and 1.5, and found suitable.
+# In MindFormers 1.3 and 1.5, the `construct` of these takes labels and honours the ignored id.
 KNOWN_MODELS = re.compile(
     "(Llama|InternLM2?|Baichuan(7|13)BV2|DeepseekV2|Qwen|Telechat|Mixtral|ChatGLM2)"
     "(Config|ForCausalLM|ForConditionalGeneration)"
