@@ -5,7 +5,7 @@ from pathlib import Path
 
 from converters.checks.parity.compare import check_parity
 from converters.checks.parity.streams import Order
-from converters.readers import sampler
+from converters.readers import shuffle
 from tests.support import SAMPLE, chat, invoke, mindshard, write_foreign
 
 JOB = ["--seed", 7, "--world-size", 5, "--epochs", 2, "--batch-size", 2]
@@ -38,8 +38,8 @@ def test_parity_fails_where_the_frameworks_read_different_values(tmp_path):
 
 
 def test_parity_fails_if_our_order_were_wrong(converted, monkeypatch):
-    right = sampler.permutation
-    monkeypatch.setattr(sampler, "permutation", lambda rows, seed: right(rows, min(seed, 8)))
+    right = shuffle.permutation
+    monkeypatch.setattr(shuffle, "permutation", lambda rows, seed: right(rows, min(seed, 8)))
     found = check_parity(converted(SAMPLE).folder, order=Order(7, 2, 2, 4, "stride")).difference
     assert (found.rank, found.epoch, found.step) == (0, 1, 0)
 
