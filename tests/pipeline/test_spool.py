@@ -67,7 +67,7 @@ class BothWays(Objective):
 
     sequences = 2
 
-    def openings(self, item, example):
+    def openings(self, example):
         return []
 
     def examples(self, item, notes, render):
