@@ -9,14 +9,13 @@ import numpy as np
 from converters.core.errors import MindshardError
 from converters.core.manifest import NEAR_PAIRS, REJECTS
 from converters.core.notices import warning
-from converters.core.version import VERSION
-from converters.core.wording import printable
 from converters.layouts.targets import ALIGNED, PACKED, SEQ2SEQ, SHIFTED
 from converters.preview.detokenizer import Detokenizer
 from converters.preview.drops import Drops, kept_notes, read_drops
 from converters.preview.inspect import decode_rows, overview
 from converters.preview.lengths import Lengths, distribution
 from converters.preview.near_pairs import Comparison, comparisons
+from converters.preview.pages import page_environment
 from converters.preview.row_parts import has_tokens, parts_of
 from converters.readers.shards import Shards
 
@@ -127,21 +126,8 @@ def _rows_to_show(shards: Shards) -> list[int]:
 
 
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
+    environment = page_environment()
     environment.filters["number"] = "{:,}".format
     environment.filters["share_of"] = lambda part, whole: f"{part / max(1, whole):.1%}"
-    folder = files("converters.preview")
-    return environment.from_string(
-        folder.joinpath("report.html").read_text("utf-8"),
-        {
-            "style": folder.joinpath("report.css").read_text("utf-8"),
-            "version": VERSION,
-            "kept_notes": kept_notes,
-        },
-    )
+    template = files("converters.preview").joinpath("report.html").read_text("utf-8")
+    return environment.from_string(template, {"kept_notes": kept_notes})

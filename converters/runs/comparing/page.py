@@ -4,11 +4,8 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
-import jinja2
-
 from converters.core.errors import MindshardError
-from converters.core.version import VERSION
-from converters.core.wording import printable
+from converters.preview.pages import page_environment
 from converters.runs.comparing.alignment import Alignment
 from converters.runs.comparing.charts import HEIGHT, WIDTH, Chart, Curve, chart
 from converters.runs.comparing.result import Comparison
@@ -31,22 +28,17 @@ def check_replaceable(output: str | os.PathLike[str]) -> None:
 def write_page(
     output: str | os.PathLike[str], result: Comparison, aligned: Alignment, logs: tuple[Log, Log]
 ) -> None:
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
     template = files(__package__).joinpath("page.html").read_text("utf-8")
-    text = environment.from_string(template).render(
-        version=VERSION,
-        style=files("converters.preview").joinpath("report.css").read_text("utf-8"),
-        result=result,
-        names=dict(zip(_STYLES, (log.name for log in logs), strict=True)),
-        charts=[*filter(None, _charts(aligned, logs, result.first_difference))],
-        width=WIDTH,
-        height=HEIGHT,
+    text = (
+        page_environment()
+        .from_string(template)
+        .render(
+            result=result,
+            names=dict(zip(_STYLES, (log.name for log in logs), strict=True)),
+            charts=[*filter(None, _charts(aligned, logs, result.first_difference))],
+            width=WIDTH,
+            height=HEIGHT,
+        )
     )
     path = Path(output).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
