@@ -84,16 +84,16 @@ def _candidate_lines(result: DryRun) -> Iterator[str]:
     yield _TABLE.format(
         "--seq-length", "cut", "tokens cut", "dropped", "rows", "padding", "trained"
     )
-    for outcome in result.candidates:
-        dropped = sum(outcome.dropped.values())
-        read, positions = max(1, outcome.kept + dropped), max(1, outcome.positions)
+    for candidate in result.candidates:
+        dropped = sum(candidate.dropped.values())
+        read, positions = max(1, candidate.kept + dropped), max(1, candidate.positions)
         line = _TABLE.format(
-            outcome.seq_length,
-            f"{outcome.cut:,} {f'({outcome.cut / max(read, outcome.samples):.1%})':>7}",
-            f"{outcome.tokens_cut:,}",
+            candidate.seq_length,
+            f"{candidate.cut:,} {f'({candidate.cut / max(read, candidate.samples):.1%})':>7}",
+            f"{candidate.tokens_cut:,}",
             f"{dropped:,} {f'({dropped / read:.1%})':>7}",
-            f"{outcome.rows:,}",
-            f"{(outcome.positions - outcome.tokens) / positions:.1%}",
-            f"{outcome.trained_tokens / positions:.1%}",
+            f"{candidate.rows:,}",
+            f"{(candidate.positions - candidate.tokens) / positions:.1%}",
+            f"{candidate.trained_tokens / positions:.1%}",
         )
-        yield heading(f"{line}  <- yours") if outcome.seq_length == result.seq_length else line
+        yield heading(f"{line}  <- yours") if candidate.seq_length == result.seq_length else line

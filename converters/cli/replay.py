@@ -7,6 +7,7 @@ import click
 
 from converters.cli import options
 from converters.cli.command import Command, say, show
+from converters.cli.recipe_options import choice
 from converters.core.recipe import SPLITS
 from converters.core.wording import counted
 
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--split",
-    type=click.Choice(SPLITS),
+    type=choice(*SPLITS),
     default="train",
     help="For validation or test: train nothing, and give the loss in all and for each source.",
 )
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--averaging",
-    type=click.Choice(["micro-batch", "rank", "token"]),
+    type=choice("micro-batch", "rank", "token"),
     help="How a step's loss is averaged.  [default: the job's]",
 )
 @options.ranks
@@ -63,7 +64,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--dtype",
-    type=click.Choice(["float32", "bfloat16", "float16"]),
+    type=choice("float32", "bfloat16", "float16"),
     default="float32",
     help="Of the products. Weights are kept as the job keeps them.",
 )

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from converters.core.wording import counted, printable
-from converters.preview.decoding import DecodedPart, Run
+from converters.preview.decoding import DecodedPart, TokenRun
 
 _MARGIN = 28
 _WIDEST = 120
@@ -71,7 +71,7 @@ def barred(margin: str, text: str, **style: Any) -> Iterator[str]:
             margin = ""
 
 
-def _run_lines(run: Run) -> Iterator[str]:
+def _run_lines(run: TokenRun) -> Iterator[str]:
     place = "target" if run.start is None else run.start
     state = "trained" if run.trained else "untrained"
     if run.label is not None and run.trained:
@@ -82,7 +82,7 @@ def _run_lines(run: Run) -> Iterator[str]:
         yield from barred(f"{'':>10}{meaning}", run.label, fg="magenta", dim=not run.trained)
 
 
-def _style(run: Run) -> dict[str, Any]:
+def _style(run: TokenRun) -> dict[str, Any]:
     if run.kind == "padding":
         return {"fg": "red", "bold": True} if run.trained else {"dim": True}
     if run.label is not None and run.trained:

@@ -51,12 +51,8 @@ def forbidden_runs(test_sets: list[str | Source], base: Path, notices: Notices) 
 
 def _not_looked_for(items: list[HeldOutItem], runs: ForbiddenRuns) -> Iterator[Notice]:
     """Most test sets have labels and short answers, so those alone are no reason to warn."""
-    lengths, short, set_aside, unguarded = (
-        iter(runs.text_lengths),
-        Counter[str](),
-        Counter[str](),
-        [],
-    )
+    lengths, unguarded = iter(runs.text_lengths), []
+    short, set_aside = Counter[str](), Counter[str]()
     for place, texts in items:
         set_aside.update(entry.field for entry in texts if entry.is_set_aside)
         used = [(entry, next(lengths)) for entry in texts if not entry.is_set_aside]

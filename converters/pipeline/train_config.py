@@ -143,7 +143,8 @@ def warnings_on_job(
 ) -> Iterator[Notice]:
     """Raises if the job cannot take these rows at all."""
     job = read_training_job(config)
-    highest = int(np.flatnonzero(plan.samples.seen_ids).max(initial=0))
+    rows, seen = plan.settings.rows, set(np.flatnonzero(plan.samples.seen_ids).tolist())
+    highest = max(seen, default=0)
     if (size := job.model.padded_vocab_size or job.model.vocab_size) and highest >= size:
         raise MindshardError(
             f"{config}: its model has {size:,} ids, but the rows hold id {highest:,}. "
@@ -152,7 +153,6 @@ def warnings_on_job(
     yield from check_model_is_known(job)
     if tokenizer:
         yield from check_tokenizer(job, tokenizer)
-    rows, seen = plan.settings.rows, set(np.flatnonzero(plan.samples.seen_ids).tolist())
     trial = replace(
         _trial_rows(target, rows.seq_length), pads_left=rows.pads_randomly, text_ids=seen
     )

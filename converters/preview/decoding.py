@@ -13,7 +13,7 @@ from converters.preview.detokenizer import Detokenizer
 Kind = Literal["text", "control", "padding", "ids"]  # ids: no vocabulary spells them
 
 
-class Run(msgspec.Struct, frozen=True):
+class TokenRun(msgspec.Struct, frozen=True):
     start: int | None  # None for a last target, which has no position of its own
     tokens: int
     kind: Kind
@@ -30,7 +30,7 @@ class DecodedPart(msgspec.Struct, frozen=True):
     start: int
     tokens: int
     trained_tokens: int
-    runs: list[Run]
+    runs: list[TokenRun]
 
 
 class _Style(NamedTuple):
@@ -71,7 +71,7 @@ def decode(part: RowPart, detokenizer: Detokenizer) -> DecodedPart:
         start = None if style.is_last_target else part.start + places[0]
         label = None if style.other_label is None else detokenizer.name(style.other_label)
         listed = own[:1] if style.kind == "padding" else own
-        runs.append(Run(start, len(own), style.kind, style.trained, text, listed, label))
+        runs.append(TokenRun(start, len(own), style.kind, style.trained, text, listed, label))
     origin = part.role, part.file, part.record
     return DecodedPart(*origin, part.start, len(part.ids), part.trained_tokens, runs)
 

@@ -35,6 +35,10 @@ class Detokenizer:
     controls: frozenset[int] = frozenset()
     warning: Notice | None = None
 
+    @property
+    def eos(self) -> int | None:
+        return self.tokenizer.eos if self.tokenizer else None
+
     def piece(self, token: int) -> bytes:
         """Empty for an id that the vocabulary lacks."""
         if self.tokenizer is None or not 0 <= token < self.tokenizer.vocabulary.size:
@@ -56,8 +60,8 @@ def find_detokenizer(output: Output | None, name: str | None) -> Detokenizer:
     if name is not None:
         tokenizer = load_tokenizer(name, output)
         size = tokenizer.vocabulary.size
-        doubt = _OTHER_SIZE.filled(name=name, size=size, stored=ids.vocab_size)
-        return Detokenizer(tokenizer, controls, None if size == ids.vocab_size else doubt)
+        mismatch = _OTHER_SIZE.filled(name=name, size=size, stored=ids.vocab_size)
+        return Detokenizer(tokenizer, controls, None if size == ids.vocab_size else mismatch)
     if is_mock_tokenizer(output.manifest.recipe.tokenizer):
         return Detokenizer(None, controls)
     try:

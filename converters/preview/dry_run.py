@@ -66,7 +66,7 @@ class ShownSample(msgspec.Struct, frozen=True):
     tokens_in_later_rows: int
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class Candidate(msgspec.Struct, frozen=True):
     """What one seq_length makes of the excerpts, over all splits."""
 
     seq_length: int
@@ -81,7 +81,7 @@ class Outcome(msgspec.Struct, frozen=True):
     trained_tokens: int
 
 
-class Mix(msgspec.Struct, frozen=True):
+class MixShares(msgspec.Struct, frozen=True):
     sources: list[str]
     train: Split
     loss: LossShares | None
@@ -96,13 +96,13 @@ class DryRun(msgspec.Struct, frozen=True):
     samples: list[ShownSample]
     lengths: Lengths | None  # before the row's cut; for an encoder, of the inputs
     label_lengths: Lengths | None  # for an encoder-decoder
-    candidates: list[Outcome]
+    candidates: list[Candidate]
     drops: list[Drops]  # at `seq_length`
     warnings: list[str]
     remarks: list[str]
     forms: dict[str, int]
     error: str | None  # on which the conversion would stop
-    mix: Mix | None = None  # if there are several sources, and all of them were read
+    mix: MixShares | None = None  # if there are several sources, and all of them were read
 
 
 def dry_run(
@@ -138,10 +138,10 @@ def dry_run(
             meant = replace(chosen.plan, settings=plan_settings(recipe))
             conversion.notices.extend(of_estimated_mix(meant, scales))
     lengths, label_lengths = _lengths(planner)
-    outcomes = [_outcome(chosen.plan)]
-    for other in _candidates(lengths, recipe.seq_length) if lengths else []:
+    candidates = [_candidate(chosen.plan)]
+    for other in _other_lengths(lengths, recipe.seq_length) if lengths else []:
         with suppress(MindshardError):  # at that length, too few samples are left for a split
-            outcomes.append(_outcome(planner.at(other).plan))
+            candidates.append(_candidate(planner.at(other).plan))
 
     detokenizer = Detokenizer(job.loaded_tokenizer, job.ids.controls)
     # Every source has a template of its own, so each is shown before any is shown twice.
@@ -163,7 +163,7 @@ def dry_run(
         samples=list(islice(in_turn, max(_SAMPLES_SHOWN, len(by_source)))),
         lengths=lengths,
         label_lengths=label_lengths,
-        candidates=sorted(outcomes, key=lambda outcome: outcome.seq_length),
+        candidates=sorted(candidates, key=lambda one: one.seq_length),
         drops=grouped_drops(chosen.rejects),
         warnings=conversion.notices.warnings,
         remarks=conversion.notices.remarks,
@@ -173,23 +173,19 @@ def dry_run(
     )
 
 
-def _mix(conversion: Conversion, plan: Plan) -> Mix | None:
-    names, recipe, config = (
-        plan.settings.source_names,
-        conversion.recipe,
-        conversion.request.train_config,
-    )
+def _mix(conversion: Conversion, plan: Plan) -> MixShares | None:
+    names, recipe = plan.settings.source_names, conversion.recipe
     if len(names) < 2 or "train" not in plan.splits:
         return None
-    loss = planned_loss_shares(
-        plan, recipe, partial(finished_job, config, recipe) if config else None
-    )
-    return Mix(names, plan.statistics("train", []), loss)
+    config = conversion.request.train_config
+    read_job = partial(finished_job, config, recipe) if config else None
+    loss = planned_loss_shares(plan, recipe, read_job)
+    return MixShares(names, plan.statistics("train", []), loss)
 
 
-def _outcome(plan: Plan) -> Outcome:
+def _candidate(plan: Plan) -> Candidate:
     counts, splits = plan.counts, [plan.statistics(name, []) for name in plan.splits]
-    return Outcome(
+    return Candidate(
         seq_length=plan.settings.rows.seq_length,
         kept=counts.kept,
         samples=sum(split.samples for split in splits),
@@ -213,7 +209,7 @@ def _lengths(planner: ExcerptPlanner) -> tuple[Lengths | None, Lengths | None]:
     return first, next(iter(second), None)
 
 
-def _candidates(lengths: Lengths, chosen: int) -> list[int]:
+def _other_lengths(lengths: Lengths, chosen: int) -> list[int]:
     """Powers of two, from below the median to the first that cuts nothing."""
     low = max(4, lengths.median.bit_length() - 1)
     high = max(low + 2, (lengths.longest - 1).bit_length(), chosen.bit_length() - 1)

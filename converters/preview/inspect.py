@@ -92,11 +92,10 @@ def overview(shards: Shards, detokenizer: Detokenizer) -> Overview:
 def decode_rows(
     shards: Shards, detokenizer: Detokenizer, numbers: Iterable[int]
 ) -> Iterable[DecodedRow]:
-    eos = detokenizer.tokenizer.eos if detokenizer.tokenizer else None
     understood = set(shards.names.values()) if has_tokens(shards) else set()
     for number in numbers:
         row = shards[number]
-        stored = parts_of(shards, number, row, eos) if understood else []
+        stored = parts_of(shards, number, row, detokenizer.eos) if understood else []
         parts = [decode(part, detokenizer) for part in stored]
         images = unpack_images(row[shards.names["images"]]) if "images" in shards.names else []
         yield DecodedRow(
@@ -136,10 +135,14 @@ def rows_with_record(shards: Shards, record: int) -> list[int]:
     return numbers
 
 
+def shortened(text: str, characters: int) -> str:
+    return text[:characters] + "…" * (len(text) > characters)
+
+
 def _glimpse(value: Any) -> str:
     if isinstance(value, bytes):
         return f"{len(value):,} bytes"
     if isinstance(value, str):
-        return value[:_CHARACTERS_SHOWN] + "…" * (len(value) > _CHARACTERS_SHOWN)
+        return shortened(value, _CHARACTERS_SHOWN)
     values = value.ravel()
     return " ".join(map(str, values[:_VALUES_SHOWN])) + " …" * (len(values) > _VALUES_SHOWN)

@@ -13,33 +13,33 @@ from converters.preview.detokenizer import Detokenizer
 _CONTEXT, _MOST_CHARACTERS = 80, 4000
 
 
-class Side(NamedTuple):
+class MarkedRecord(NamedTuple):
     record: ShownRecord
     pieces: list[tuple[str, bool]]  # each with whether it differs
 
 
-class Comparison(NamedTuple):
+class MarkedPair(NamedTuple):
     percent_alike: int
-    sides: list[Side]  # the one that is kept, then its copy
+    sides: list[MarkedRecord]  # the one that is kept, then its copy
 
 
-def comparisons(path: Path, detokenizer: Detokenizer) -> list[Comparison]:
+def marked_pairs(path: Path, detokenizer: Detokenizer) -> list[MarkedPair]:
     try:
         pairs = msgspec.json.decode(path.read_bytes(), type=list[NearPair])
     except (OSError, ValueError) as error:
         raise MindshardError(f"{path.name} is missing or damaged.") from error
-    return [_compared(pair, detokenizer) for pair in pairs]
+    return [_marked(pair, detokenizer) for pair in pairs]
 
 
-def _compared(pair: NearPair, detokenizer: Detokenizer) -> Comparison:
-    sides = [Side(pair.original, []), Side(pair.copy, [])]
+def _marked(pair: NearPair, detokenizer: Detokenizer) -> MarkedPair:
+    sides = [MarkedRecord(pair.original, []), MarkedRecord(pair.copy, [])]
     first, second = (_text(side.record.ids, detokenizer) for side in sides)
     for change, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes():
         for side, text in zip(sides, (first[a:b], second[c:d]), strict=True):
             if len(text) > 3 * _CONTEXT:
                 text = f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}"
             side.pieces.append((text, change != "equal"))
-    return Comparison(pair.percent_alike, sides)
+    return MarkedPair(pair.percent_alike, sides)
 
 
 def _text(ids: list[int], detokenizer: Detokenizer) -> str:

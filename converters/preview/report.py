@@ -9,15 +9,17 @@ import numpy as np
 from converters.core.errors import MindshardError
 from converters.core.manifest import NEAR_PAIRS, REJECTS
 from converters.core.notices import warning
+from converters.core.wording import counted
 from converters.layouts.targets import ALIGNED, PACKED, SEQ2SEQ, SHIFTED
+from converters.pipeline.plan.selection import NEAR_DUPLICATE
 from converters.preview.detokenizer import Detokenizer
 from converters.preview.drops import Drops, kept_notes, read_drops
 from converters.preview.inspect import decode_rows, overview
 from converters.preview.lengths import Lengths, distribution
 from converters.preview.loss_shares.shares import stored_loss_shares
-from converters.preview.near_pairs import Comparison, comparisons
+from converters.preview.near_pairs import MarkedPair, marked_pairs
 from converters.preview.pages import page_environment
-from converters.preview.row_parts import has_tokens, parts_of
+from converters.preview.row_parts import FIRST_ROLES, has_tokens, parts_of
 from converters.readers.shards import Shards
 
 _NO_EXAMPLES = warning(
@@ -53,7 +55,7 @@ def render_report(shards: Shards, detokenizer: Detokenizer, title: str) -> str:
             f"{title}: has no rows of input_ids. `mindshard inspect` shows what it has."
         )
     summary, manifest = overview(shards, detokenizer), shards.output and shards.output.manifest
-    drops: list[Drops] = []
+    drops, near = list[Drops](), list[MarkedPair]()
     if shards.output:
         dropped = shards.output.manifest.counts.dropped
         try:
@@ -61,10 +63,9 @@ def render_report(shards: Shards, detokenizer: Detokenizer, title: str) -> str:
         except MindshardError as error:
             summary.warnings.append(str(_NO_EXAMPLES.filled(error=error)))
             drops = [Drops(reason, count, []) for reason, count in dropped.items()]
-    near: list[Comparison] = []
-    if shards.output and shards.output.manifest.counts.dropped.get("near_duplicate"):
         try:
-            near = comparisons(shards.output.sidecar(NEAR_PAIRS), detokenizer)
+            if dropped.get(NEAR_DUPLICATE.code):
+                near = marked_pairs(shards.output.sidecar(NEAR_PAIRS), detokenizer)
         except MindshardError as error:
             summary.warnings.append(str(_NO_NEAR_PAIRS.filled(error=error)))
     return _template().render(
@@ -93,19 +94,18 @@ def _recorded_totals(shards: Shards) -> Totals:
 
 def _surveyed_totals(shards: Shards, detokenizer: Detokenizer) -> Totals:
     name = next(iter(shards.sides.values()))["tokens"]
-    eos = detokenizer.tokenizer.eos if detokenizer.tokenizer else None
     affordable = max(1, _POSITIONS_SURVEYED // max(1, shards[0][name].size))
     numbers = _spread(len(shards), min(_ROWS_SURVEYED, affordable))
     lengths, limit, positions, tokens, trained = [], 1, 0, 0, 0
     for number in numbers:
         row = shards[number]
         limit = max(limit, row[name].size)
-        for part in parts_of(shards, number, row, eos):
+        for part in parts_of(shards, number, row, detokenizer.eos):
             positions += len(part.ids)
             if part.role != "padding":
                 tokens += len(part.ids)
                 trained += part.trained_tokens
-            if part.role in ("sample", "input", "chosen"):
+            if part.role in FIRST_ROLES:
                 lengths.append(len(part.ids))
     spread = distribution(np.array(lengths), limit, _BINS_PER_DOUBLING)
     counts = len(numbers), len(lengths), max(1, positions), tokens, trained
@@ -132,4 +132,4 @@ def _template() -> jinja2.Template:
     environment.filters["number"] = "{:,}".format
     environment.filters["share_of"] = lambda part, whole: f"{part / max(1, whole):.1%}"
     template = files("converters.preview").joinpath("report.html").read_text("utf-8")
-    return environment.from_string(template, {"kept_notes": kept_notes})
+    return environment.from_string(template, {"kept_notes": kept_notes, "counted": counted})

@@ -10,17 +10,15 @@ from converters.layouts import foreign
 from converters.layouts.stored import RowPart, counted_labels
 from converters.readers.shards import Shards
 
+FIRST_ROLES = ("sample", "input", "chosen")  # each sample has one part with such a role
+
 
 def has_tokens(shards: Shards) -> bool:
-    types = {
-        name: shards.schema.columns[name].type
-        for kind, name in shards.names.items()
-        if kind != "images"
-    }
+    columns = shards.schema.columns
+    types = {name: columns[name].type for kind, name in shards.names.items() if kind != "images"}
     tokens = (types.get(names.get("tokens", ""), "") for names in shards.sides.values())
-    return all(kind.startswith("int") for kind in tokens) and not {"string", "bytes"} & {
-        *types.values()
-    }
+    are_numbers = {"string", "bytes"}.isdisjoint(types.values())
+    return are_numbers and all(kind.startswith("int") for kind in tokens)
 
 
 def parts_of(shards: Shards, number: int, row: dict[str, Any], eos: int | None) -> list[RowPart]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from converters.preview.decoding import DecodedPart
 from converters.preview.detokenizer import Detokenizer
-from converters.preview.inspect import decode_rows
+from converters.preview.inspect import decode_rows, shortened
+from converters.preview.row_parts import FIRST_ROLES
 from converters.readers.shards import Shards
 from converters.readers.steps import StepRows
 
@@ -50,7 +51,7 @@ def _records(
         for (rank, _), number in np.ndenumerate(by_rank):
             (row,) = decode_rows(shards, detokenizer, [int(number)])
             for part in row.parts:
-                if part.role in ("sample", "input", "chosen"):
+                if part.role in FIRST_ROLES:
                     origin = row.number, part.file, part.record
                     yield StepRecord(
                         micro_batch, rank, *origin, part.trained_tokens, _question(part)
@@ -65,8 +66,7 @@ def _question(part: DecodedPart) -> str:
     is_document = part.trained_tokens >= part.tokens - 1
     question = next(filter(None, reversed(turns)), "") if not is_document else ""
     text = question or "".join(run.text for run in part.runs if run.kind != "control")
-    text = " ".join(text.split())
-    return text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS)
+    return shortened(" ".join(text.split()), _CHARACTERS)
 
 
 def _without_header(text: str) -> str:

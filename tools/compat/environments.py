@@ -76,13 +76,28 @@ def changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
     ]
 
 
-def requirements(*extras: str) -> list[str]:
-    """Those of the core and of some extras, as setup.cfg has them."""
+def setup_cfg() -> configparser.ConfigParser:
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
+    return setup
+
+
+def requirements(*extras: str) -> list[str]:
+    """Those of the core and of some extras, as setup.cfg has them."""
+    setup = setup_cfg()
     lists = [setup["options"]["install_requires"]]
     lists += [setup["options.extras_require"][extra] for extra in extras]
     return [line for text in lists for line in text.splitlines() if line]
+
+
+def new_work_folder() -> Path:
+    """The checks run there, so they need the assets by an absolute path."""
+    if assets := os.environ.get("MINDSHARD_ASSETS"):
+        os.environ["MINDSHARD_ASSETS"] = os.path.abspath(assets)
+    work = ROOT / ".compat"
+    shutil.rmtree(work, ignore_errors=True)
+    shutil.copytree(ROOT / "tools", work / "tools")
+    return work
 
 
 def build_wheel(builder: Environment) -> str:
@@ -118,15 +133,10 @@ def main() -> None:
     for variable, python in (("PYTHON310", options.python310), ("PYTHON39", options.python39)):
         if is_whole and not runs(python):
             sys.exit(f"{python} does not run. Name that Python: make compat {variable}=PATH")
-    if assets := os.environ.get("MINDSHARD_ASSETS"):
-        os.environ["MINDSHARD_ASSETS"] = os.path.abspath(assets)
-    elif options.only_tokens:
+    if options.only_tokens and not os.environ.get("MINDSHARD_ASSETS"):
         sys.exit("Comparing tokens needs real corpora and vocabularies. Set MINDSHARD_ASSETS.")
 
-    work = ROOT / ".compat"
-    shutil.rmtree(work, ignore_errors=True)
-    shutil.copytree(ROOT / "tools", work / "tools")
-
+    work = new_work_folder()
     judge = Environment("mindformers-1.3", work)
     judge.create(sys.executable, "mindformers==1.3.2", "mindspore==2.7.0", TORCH)
     wheel = build_wheel(judge)

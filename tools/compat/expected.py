@@ -38,6 +38,11 @@ Dialogue = list[dict[str, str]]
 Sample = tuple[list[int], list[int]]  # ids, and a label at the place of each
 
 
+def example_texts(checkout: Path) -> list[str]:
+    records = map(json.loads, (checkout / "examples/chat_zh.jsonl").read_bytes().splitlines())
+    return [turn["value"].strip() for record in records for turn in record["conversations"]]
+
+
 def write_dialogues(path: Path, texts: list[str], least_bytes: int) -> list[Dialogue]:
     rng, dialogues = random.Random(0), list[Dialogue]()
     with path.open("wb") as file:
@@ -105,8 +110,7 @@ def case(name: str, title: str, data: str, model: object, expected: str, *more: 
 
 def main(checkout: Path) -> None:
     INPUTS.mkdir()
-    records = map(json.loads, (checkout / "examples/chat_zh.jsonl").read_bytes().splitlines())
-    texts = [turn["value"].strip() for record in records for turn in record["conversations"]]
+    texts = example_texts(checkout)
     small = write_dialogues(INPUTS / "small.jsonl", texts, 100_000)
     large = write_dialogues(INPUTS / "large.jsonl", texts, LARGE_BYTES)
     table = datasets.Dataset.from_list([{"messages": dialogue} for dialogue in small])

@@ -22,21 +22,8 @@ from tools.sweep.templates import encoder_of, named_templates, sample_of
 from tools.sweep.vocabulary import write_model
 
 _AWKWARD: tuple[str, ...] = (
-    *(
-        "",
-        " ",
-        "\n",
-        "\n\n",
-        "\t",
-        "\r\n",
-        "\u3000",
-        "\x00",
-        "\u2028",
-        "e\u0301",
-        "İß",
-        "中文",
-        "😀",
-    ),
+    *("", " ", "\n", "\n\n", "\t", "\r\n", "\u3000", "\x00", "\u2028"),
+    *("e\u0301", "İß", "中文", "😀"),
     *('"', "'", "\\", "<", ">", "&", "{", "}", "{{ x }}", "%s", "{0}", "|", "0", "null", "[]"),
     *("<think>", "</think>", "<think>\n", "\n</think>\n\n", "<tool_response>", "</tool_response>"),
     *("</s>", "<|im_end|>", "|im_end|>", "user", "assistant", "long " * 60),
@@ -49,9 +36,7 @@ _USUAL_ROUNDS = 3  # after which a shape has its first trace
 
 def awkward_dialogues(source: str, rounds: int, random: Random) -> list[Dialogue]:
     """Few texts of a dialogue change, so that it takes nearly the same way as an earlier one."""
-    own: list[str] = sorted({a or b for a, b in _QUOTED.findall(source)}) or [
-        ""
-    ]  # what it may look for
+    own = sorted({a or b for a, b in _QUOTED.findall(source)}) or [""]  # what it may look for
 
     def text(usual: str) -> str:
         first, second = (random.choice(own if random.random() < 0.5 else _AWKWARD) for _ in "12")

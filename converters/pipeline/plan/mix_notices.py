@@ -50,7 +50,7 @@ Amounts = dict[MixUnit, FloatVector]  # by source
 
 
 @dataclass(frozen=True)
-class _Mix:
+class _MixAmounts:
     pool: Amounts  # what train has before any source is repeated, or cut down to its weight
     train: Amounts
     validation: Amounts
@@ -72,7 +72,7 @@ def of_mix(plan: Plan) -> Iterator[Notice]:
         used_up = _times_by_weight(selection.mix, pool)[1]
     else:
         used_up = next(iter(plan.selection.short_of_draw), None)
-    mix = _Mix(pool, train, validation, used_up)
+    mix = _MixAmounts(pool, train, validation, used_up)
     yield from _notices(plan, mix)
     yield from _of_missed_shares(plan, mix)
 
@@ -105,7 +105,7 @@ def of_estimated_mix(plan: Plan, scales: FloatVector) -> Iterator[Notice]:
         times = 1 + (times - drawn) / kept
         times, used_up = times.clip(max=most), int(times.argmax()) if times.max() > most else None
     held_out = {unit: own[unit] + whole[unit] * drawn * validation for unit in _UNITS}
-    yield from _notices(plan, _Mix(left, _scaled(left, times), held_out, used_up, _JUDGING))
+    yield from _notices(plan, _MixAmounts(left, _scaled(left, times), held_out, used_up, _JUDGING))
 
 
 def _times_by_weight(settings: MixSettings, pool: Amounts) -> tuple[FloatVector, int | None]:
@@ -133,7 +133,7 @@ def _scaled(amounts: Amounts, factors: FloatVector) -> Amounts:
     return {unit: values * factors for unit, values in amounts.items()}
 
 
-def _notices(plan: Plan, mix: _Mix) -> Iterator[Notice]:
+def _notices(plan: Plan, mix: _MixAmounts) -> Iterator[Notice]:
     names, settings = plan.settings.source_names, plan.settings.selection.mix
     present = np.flatnonzero(mix.pool["samples"]).tolist()
     pool, train = (amounts[settings.unit][present] for amounts in (mix.pool, mix.train))
@@ -159,7 +159,7 @@ def _notices(plan: Plan, mix: _Mix) -> Iterator[Notice]:
     yield from _of_validation(plan, mix, present)
 
 
-def _of_validation(plan: Plan, mix: _Mix, present: list[int]) -> Iterator[Notice]:
+def _of_validation(plan: Plan, mix: _MixAmounts, present: list[int]) -> Iterator[Notice]:
     """A source that is only for validation stands for no known part of train, and is left aside."""
     if not mix.validation["samples"][present].any():
         return
@@ -189,7 +189,7 @@ def _of_validation(plan: Plan, mix: _Mix, present: list[int]) -> Iterator[Notice
             return
 
 
-def _of_missed_shares(plan: Plan, mix: _Mix) -> Iterator[Notice]:
+def _of_missed_shares(plan: Plan, mix: _MixAmounts) -> Iterator[Notice]:
     """By the rows as they are stored."""
     settings = plan.settings.selection.mix
     if settings.unit == "samples":
@@ -199,14 +199,14 @@ def _of_missed_shares(plan: Plan, mix: _Mix) -> Iterator[Notice]:
     shares, wanted = amounts / max(1, amounts.sum()), settings.shares(present.tolist())
     worst, drawn = np.abs(shares - wanted).argmax(), mix.train[settings.unit][present]
     if abs(shares[worst] - wanted[worst]) > _ONE_POINT:
-        was_met = plan.settings.rows.max_packs and max(abs(drawn / drawn.sum() - wanted)) <= 0.01
+        was_met = max(abs(drawn / drawn.sum() - wanted)) <= _ONE_POINT
         yield _SHARE_MISSED.filled(
             source=plan.settings.source_names[present[worst]],
             share=shares[worst],
             unit=_in_words(settings.unit),
             wanted=wanted[worst],
             remedy="Leave out --max-packs, which keeps rows whatever their sources."
-            if was_met
+            if was_met and plan.settings.rows.max_packs
             else "The samples are too few or too long for that. Add data, or divide documents.",
         )
 

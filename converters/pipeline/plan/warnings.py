@@ -1,4 +1,4 @@
-"""What a plan has to tell: each loss with its count, and the option that would mend it."""
+"""What a plan has to tell: what is left out, its count, and the option that would use it."""
 
 import shlex
 from collections import Counter

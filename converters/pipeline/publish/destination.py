@@ -8,6 +8,7 @@ from pathlib import Path
 from converters.core.errors import MindshardError
 from converters.core.manifest import MANIFEST, REJECTS, is_inside, is_manifest
 from converters.layouts.targets import load_target
+from converters.mindrecord.header import ShardError, read_header
 from converters.pipeline.executors.base import WorkerLost
 from converters.pipeline.publish.workspace import Workspace
 from converters.sets.manifests import read_output
@@ -17,10 +18,15 @@ from converters.trainers.finishing import EVALUATION_FILES, TRAIN_YAML, is_finis
 _CHUNKS_WORTH_KEEPING = 16
 
 
+def with_indexes(shards: list[str]) -> list[str]:
+    return [*shards, *(f"{name}.db" for name in shards)]
+
+
 class Destination(ABC):
     """Files are named as they will lie in `folder`, and written to `staged(name)` until then."""
 
     folder: Path
+    staged_suffix = ""
 
     def __init__(self, output: Path, overwrite: bool) -> None:
         self.output, self._overwrite = output, overwrite
@@ -77,6 +83,20 @@ class Destination(ABC):
             unlisted += load_target(manifest.recipe.target).trainers
         return {*filter(is_inside, manifest.files), *map(self.sidecar, unlisted)}
 
+    def listed_in_header(self, split: str, first_shard: str) -> list[str]:
+        """The shards and indexes of a set with no manifest, if they are named as ours would be."""
+        with suppress(ShardError):
+            listed = read_header(self.folder / first_shard).shard_addresses
+            names = self.shard_names(split, len(listed))
+            if listed == [Path(name).name for name in names]:
+                return with_indexes(names)
+        return []
+
+    def staged(self, name: str) -> Path:
+        path = self.workspace.stage / (name + self.staged_suffix)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
     def recover(self) -> None:  # noqa: B027
         """Undo or finish what an interrupted publication left half done."""
 
@@ -88,9 +108,6 @@ class Destination(ABC):
 
     @abstractmethod
     def sidecar(self, name: str) -> str: ...
-
-    @abstractmethod
-    def staged(self, name: str) -> Path: ...
 
     @abstractmethod
     def publish(self) -> None: ...

@@ -14,9 +14,8 @@ from pathlib import Path
 from converters.core.errors import MindshardError
 from converters.core.manifest import MANIFEST, REJECTS, TOKENIZER
 from converters.core.recipe import SPLITS
-from converters.mindrecord.header import ShardError, read_header
 from converters.mindrecord.writer import check_name, numbered_names
-from converters.pipeline.publish.destination import Destination
+from converters.pipeline.publish.destination import Destination, with_indexes
 from converters.pipeline.publish.flush import flush, flush_tree
 
 # MindFormers searches hidden folders too, so a staged shard must not look like one.
@@ -25,6 +24,8 @@ _TO_DELETE = "old.json"
 
 
 class FlatDestination(Destination):
+    staged_suffix = _STAGED
+
     def __init__(self, output: Path, overwrite: bool, shards: int) -> None:
         if output.is_dir():
             raise MindshardError(f"{output} is a folder. Name a file, such as belle512.mindrecord.")
@@ -40,15 +41,9 @@ class FlatDestination(Destination):
     def sidecar(self, name: str) -> str:
         return f"{self.output.name}.{name}"
 
-    def staged(self, name: str) -> Path:
-        path = self.workspace.stage / (name + _STAGED)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
     def check(self) -> None:
-        shards = self.shard_names("train", self._shards)
-        sidecars = map(self.sidecar, [MANIFEST, REJECTS])
-        self._replaced([*shards, *(f"{name}.db" for name in shards), *sidecars])
+        shards = with_indexes(self.shard_names("train", self._shards))
+        self._replaced([*shards, *map(self.sidecar, [MANIFEST, REJECTS])])
 
     def _replaced(self, new: list[str]) -> list[str]:
         """What must go to make way for `new`. Raises if that is anything but the old set."""
@@ -66,14 +61,11 @@ class FlatDestination(Destination):
 
     def _written_by_old_script(self) -> set[str]:
         """FileWriter leaves no manifest, but a shard's header lists its set."""
-        found: set[str] = set()
-        for split, zeros in product(SPLITS, range(5)):
-            name = self.shard_names(split, 1)[0]
-            with suppress(ShardError):
-                listed = read_header(self.folder / (name + "0" * zeros)).shard_addresses
-                if listed == numbered_names(name, len(listed)):
-                    found |= {*listed, *(f"{shard}.db" for shard in listed)}
-        return found
+        return {
+            name
+            for split, zeros in product(SPLITS, range(5))
+            for name in self.listed_in_header(split, self.shard_names(split, 1)[0] + "0" * zeros)
+        }
 
     def publish(self) -> None:
         stage = self.workspace.stage

@@ -4,14 +4,12 @@ import ctypes
 import errno
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 from converters.core.errors import MindshardError
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.recipe import SPLITS
 from converters.mindrecord.discovery import looks_like_shard
-from converters.mindrecord.header import ShardError, read_header
 from converters.pipeline.publish.destination import Destination
 from converters.pipeline.publish.flush import flush_tree
 
@@ -48,11 +46,6 @@ class FolderDestination(Destination):
     def sidecar(self, name: str) -> str:
         return name
 
-    def staged(self, name: str) -> Path:
-        path = self.workspace.stage / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
     def recover(self) -> None:
         if not self._aside.exists():
             return
@@ -74,14 +67,8 @@ class FolderDestination(Destination):
 
     def _resharded(self) -> set[str]:
         """`reshard` writes no manifest for a foreign set, but the shards have our names."""
-        found: set[str] = set()
-        for split in SPLITS:
-            with suppress(ShardError):
-                listed = read_header(self.folder / self.shard_names(split, 1)[0]).shard_addresses
-                names = self.shard_names(split, len(listed))
-                if names == [f"{split}/{name}" for name in listed]:
-                    found |= {*names, *(f"{name}.db" for name in names)}
-        return found
+        lists = (self.listed_in_header(split, self.shard_names(split, 1)[0]) for split in SPLITS)
+        return set().union(*lists)
 
     def check(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():

@@ -9,7 +9,7 @@ from converters.core.files.hashing import sha256_of
 from converters.core.manifest import MANIFEST, FileHash, Manifest
 from converters.mindrecord.reader import ShardSet
 from converters.mindrecord.scan import scan_rows
-from converters.pipeline.publish.destination import Destination
+from converters.pipeline.publish.destination import Destination, with_indexes
 from converters.trainers.config import read_training_job
 from converters.trainers.evaluation.validation import Validation
 from converters.trainers.finishing import (
@@ -37,7 +37,7 @@ class StagedSet:
         return {Path(name).name: (staged(name), staged(f"{name}.db")) for name in names}
 
     def record_shards(self, names: list[str], hashes: dict[Path, str]) -> None:
-        for name in (*names, *(f"{name}.db" for name in names)):
+        for name in with_indexes(names):
             path = self._destination.staged(name)
             self._files[name] = FileHash(path.stat().st_size, hashes[path])
 

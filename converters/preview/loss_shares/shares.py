@@ -76,7 +76,7 @@ def planned_loss_shares(
     plan: Plan, recipe: Recipe, read_job: Callable[[], TrainingJob] | None
 ) -> LossShares | None:
     """Under --pack-split, only the labels tell how many tokens each piece of a sample trains."""
-    if "train" not in plan.splits or recipe.pack_split:
+    if recipe.pack_split:
         return None
     if not _is_mixed(totals := plan.statistics("train", []), plan.settings.layout):
         return None

@@ -4,28 +4,28 @@ It needs only the standard library. The checks run on each host, on the installe
 """
 
 import argparse
-import configparser
 import os
 import shutil
 import sys
 from pathlib import Path
 
 from tools.compat.arm.emulated import Emulated
-from tools.compat.environments import ROOT, Environment, build_wheel
+from tools.compat.environments import (
+    ROOT,
+    TORCH,
+    Environment,
+    build_wheel,
+    new_work_folder,
+    setup_cfg,
+)
 
 OLD_GLIBC = ("--platform", "manylinux2014_aarch64", "--only-binary=:all:")
 NEW_GLIBC = ("--platform", "manylinux_2_28_aarch64", *OLD_GLIBC)
 
 
-def extras_of_users() -> list[str]:
-    setup = configparser.ConfigParser()
-    setup.read(ROOT / "setup.cfg")
-    return [extra for extra in setup["options.extras_require"] if extra != "dev"]
-
-
 def download_extras(x86: Environment, wheel: str) -> None:
     """Each into a folder of its own, which must be enough to install it."""
-    for extra in extras_of_users():
+    for extra in sorted(set(setup_cfg()["options.extras_require"]) - {"dev"}):
         wanted = f"{wheel}[{extra}]"
         x86.python("-m", "pip", "download", "--dest", f"wheels/{extra}", *OLD_GLIBC, wanted)
         x86.report(f"ok: the extra {extra} has all its wheels for aarch64 with glibc 2.17")
@@ -65,16 +65,11 @@ def main() -> None:
         if not shutil.which(program):
             sys.exit(f"{program} is not found. docs/environments.md says what the Arm checks need.")
     qemu = os.path.abspath(str(shutil.which(options.qemu)))
-    if assets := os.environ.get("MINDSHARD_ASSETS"):
-        os.environ["MINDSHARD_ASSETS"] = os.path.abspath(assets)
 
-    work = ROOT / ".compat"
-    shutil.rmtree(work, ignore_errors=True)
-    shutil.copytree(ROOT / "tools", work / "tools")
-
+    work = new_work_folder()
     x86 = Environment("x86", work)
     x86.create(sys.executable, "--upgrade", "pip")  # an old one is slow to find the old wheels
-    x86.install("--no-compile", "torch==2.13.0")
+    x86.install("--no-compile", TORCH)
     wheel = build_wheel(x86)
     x86.install("--no-compile", f"{wheel}[hf]")
     download_extras(x86, wheel)

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from tools.compat.arm.conversions import LIST
 from tools.compat.cases import INPUTS
-from tools.compat.expected import write_small_model
+from tools.compat.expected import example_texts, write_small_model
 
 SOURCES, RECORDS_EACH = 9, 250  # from eight numbers on, NumPy adds in another order
 # Latin, combining marks, Cyrillic, Devanagari, kana, Han, Hangul, full-width forms and emoji.
@@ -47,8 +47,7 @@ def write_source(number: int, sentences: list[str]) -> Path:
 
 def main(checkout: Path) -> None:
     INPUTS.mkdir()
-    records = map(json.loads, (checkout / "examples/chat_zh.jsonl").read_bytes().splitlines())
-    sentences = [turn["value"].strip() for record in records for turn in record["conversations"]]
+    sentences = example_texts(checkout)
     paths = [write_source(number, sentences) for number in range(SOURCES)]
     sources = [{"path": path.name, "weight": 1 / (3 + n) ** 0.5} for n, path in enumerate(paths)]
     (INPUTS / "mix.yaml").write_text(json.dumps({"sources": sources}))

@@ -50,9 +50,7 @@ class AnswerMap:
     skeleton: Conversation
     pieces: list[str]  # of its rendering
     added_stop: str  # ends the last answer where the template has no end-of-turn token
-    answers: dict[
-        int, LocatedAnswer | str
-    ]  # by message number; a string says why it cannot be located
+    answers: dict[int, LocatedAnswer | str]  # by message number; a string says why it is not found
     placement: Placement
 
 

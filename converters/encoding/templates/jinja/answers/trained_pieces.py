@@ -18,9 +18,7 @@ _STOP_SUPPLIED = warning(
 
 @dataclass(frozen=True)
 class TrainedPieces:
-    answers: list[
-        tuple[int, LocatedAnswer | str]
-    ]  # those that are trained, with their message numbers
+    answers: list[tuple[int, LocatedAnswer | str]]  # the trained ones, with their message numbers
     spans: list[Span]  # one for each piece, but only those of control tokens are final
     is_text_trained: list[bool]
     does_text_continue: list[bool]

@@ -40,9 +40,8 @@ def learn_turn_ends(
     if not stops.intersection(between, final):
         # Command R closes a response and then the turn. The stop is the last of such tokens.
         prompt = _prompt_controls(renderer, controls)
-        ending = list(takewhile(lambda token: token not in prompt[:1], _shared(between, final)))[
-            -1:
-        ]
+        before_prompt = takewhile(lambda token: token not in prompt[:1], _shared(between, final))
+        ending = list(before_prompt)[-1:]
         if always_prompts:  # then it is the first of those that follow a question too
             ending = _shared(final[::-1], after(probes.QUESTION, probes.Q1)[::-1])[-1:]
         stops.add((ending or between)[0])
