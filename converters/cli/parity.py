@@ -153,10 +153,12 @@ def _with_digest(
     from converters.checks.parity.compare import Parity
     from converters.checks.parity.streams import installed_frameworks
     from converters.core.errors import MindshardError
+    from converters.core.files.own_files import check_replaceable
     from converters.readers import open_shards
 
     shards = open_shards(path, split)
     if write:
+        check_replaceable(write, b'"digest_version"', "digest")
         taken = digest.take_digest(
             shards, framework or [*installed_frameworks(), "torch"][0], order
         )

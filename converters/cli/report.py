@@ -6,7 +6,6 @@ import click
 
 from converters.cli import options
 from converters.cli.command import Command, say, show_json
-from converters.core.errors import MindshardError
 
 
 @click.command("report", cls=Command)
@@ -27,17 +26,14 @@ def command(path: str, output: Path, split: str, tokenizer: str | None, as_json:
     PATH is an output folder, a split's folder or a shard, from any MindRecord writer.
     The page needs no network, and quotes some of your data.
     """
+    from converters.core.files.own_files import check_replaceable
+    from converters.core.manifest import MANIFEST
     from converters.preview.detokenizer import find_detokenizer
     from converters.preview.report import render_report
     from converters.readers import open_shards
 
     output = output.expanduser()
-    if (
-        output.is_file()
-        and output.stat().st_size
-        and output.suffix.lower() not in (".html", ".htm")
-    ):
-        raise MindshardError(f"{output}: exists, and is no .html file. Choose another --output.")
+    check_replaceable(output, b'<meta name="generator" content="mindshard', "report")
     shards = open_shards(path, split)
     detokenizer = find_detokenizer(shards.output, tokenizer)
     page = render_report(shards, detokenizer, path)
@@ -45,11 +41,7 @@ def command(path: str, output: Path, split: str, tokenizer: str | None, as_json:
     output.write_text(page.lstrip(), "utf-8")
     if detokenizer.warning:
         say(f"Warning: {detokenizer.warning}")
-    home = (
-        shards.output.folder
-        if shards.output and shards.output.path.name == "manifest.json"
-        else None
-    )
+    home = shards.output.folder if shards.output and shards.output.path.name == MANIFEST else None
     if home and output.resolve().is_relative_to(home.resolve()):
         say("Warning: the page lies inside the set, where `verify` counts it as a stray file.")
     say(f"Wrote {output}")

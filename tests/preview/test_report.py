@@ -124,3 +124,6 @@ def test_only_a_page_is_ever_replaced(converted):
     assert run(folder, folder / "manifest.json").exit_code == 2
     assert (folder / "manifest.json").read_bytes() == before
     assert report(folder).texts("dd") == report(folder).texts("dd")
+    (own := folder.parent / "index.html").write_text("<p>mine</p>")
+    assert "is no report" in run(folder, own).output
+    assert own.read_text() == "<p>mine</p>"
