@@ -1,6 +1,5 @@
 """Any set of shards as Parquet, or as a folder that `datasets.load_from_disk` opens."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,26 +11,25 @@ from converters.core.arrays import Batch
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.core.notices import Notices
-from converters.export.segments import refuse_damage
 from converters.export.sft_trainer import SafeRows, misread_as_stored, needs_settings, safe_rows
+from converters.export.splits import open_checked
 from converters.layouts.causal import CausalLayout
 from converters.mindrecord.header import ColumnType
 from converters.mindrecord.reader import RaggedRows
-from converters.readers.shards import Shards, open_shards
+from converters.readers.shards import Shards
 from converters.readers.views import View, Viewer
 
 with needs_extra("hf", "Exporting"):
     import pyarrow
     import pyarrow.parquet
 
-Format = Literal["datasets", "parquet"]
 _VALUES_PER_BATCH = 1 << 21
 
 
 def export(
     path: str,
     output: Path,
-    format: Format,
+    format: Literal["datasets", "parquet"],
     split: str | None,
     view: View,
     notices: Notices | None = None,
@@ -41,23 +39,14 @@ def export(
     if output.exists():
         raise MindshardError(f"{output} already exists. Remove it, or choose another name.")
     is_file = format == "parquet" and output.suffix == ".parquet"
-    first = open_shards(path, split or "train")
-    sets = {first.split: first}
-    if first.output and first.split == "train" and not (split or is_file):
-        named, own_folder = (
-            Path(os.path.abspath(os.path.expanduser(path))),
-            first.output.folder / "train",
-        )
-        if not named.is_relative_to(own_folder):
-            sets = {
-                name: open_shards(first.output.path, name) for name in first.output.manifest.splits
-            }
-    for shards in sets.values():
-        if shards.output:
-            refuse_damage(shards.output, shards.split)
+    found = open_checked(path, split or ("train" if is_file else None))
+    sets = {shards.split: shards for shards in found}
+    for shards in found:
         if not len(shards):
             raise MindshardError(f"{shards.paths[0]}: has no rows to export.")
-    safe = _fit_for_trainers(list(sets.values()), view, notices or Notices())
+        if set(shards.columns) != set(found[0].columns):
+            raise MindshardError(f"{path}: its splits differ in columns. Export each with --split.")
+    safe = _fit_for_trainers(found, view, notices or Notices())
     tables = {name: _tables(shards, view, safe) for name, shards in sets.items()}
 
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +55,7 @@ def export(
         if format == "datasets":
             _write_dataset(staged, tables)
         elif is_file:
-            _write(pyarrow.parquet.ParquetWriter, staged, tables[first.split])
+            _write(pyarrow.parquet.ParquetWriter, staged, tables[found[0].split])
         else:
             staged.mkdir()
             for name in sets:
@@ -83,7 +72,7 @@ def _fit_for_trainers(sets: list[Shards], view: View, notices: Notices) -> SafeR
     if not (are_arrays and isinstance(first.row_layout, CausalLayout) and len(first.sides) == 1):
         return None
     groups = (group for shards in sets for group in _batches(shards, "transformers"))
-    views = (batch for group in groups for batch, _ in group)
+    views = (batch for group in groups for _, batch, _ in group)
     if view == "stored":
         # Another writer's rows may have no other view, and must still be exported as they are.
         if notice := misread_as_stored(first, views if first.output else ()):
@@ -113,7 +102,7 @@ def _write(open_writer: Any, path: Path, tables: Iterator[Any]) -> None:
             writer.write_table(table)
 
 
-def _batches(shards: Shards, view: View) -> Iterator[list[tuple[Batch, Batch]]]:
+def _batches(shards: Shards, view: View) -> Iterator[list[tuple[range, Batch, Batch]]]:
     """In that view, and as stored. Rows of unlike lengths come in a list, a batch for each."""
     viewer = Viewer(shards, view, False, None)
     usual = sum(
@@ -121,9 +110,9 @@ def _batches(shards: Shards, view: View) -> Iterator[list[tuple[Batch, Batch]]]:
     )
     step = max(1, _VALUES_PER_BATCH // max(1, usual))
 
-    def read(rows: range) -> tuple[Batch, Batch]:
+    def read(rows: range) -> tuple[range, Batch, Batch]:
         stored = shards.batch(rows)
-        return viewer.of(rows, stored), stored
+        return rows, viewer.of(rows, stored), stored
 
     for start in range(0, len(shards), step):
         rows = range(start, min(start + step, len(shards)))
@@ -134,9 +123,9 @@ def _batches(shards: Shards, view: View) -> Iterator[list[tuple[Batch, Batch]]]:
 
 
 def _tables(shards: Shards, view: View, safe: SafeRows | None) -> Iterator[Any]:
-    def table(batch: Batch, stored: Batch) -> Any:
+    def table(rows: range, batch: Batch, stored: Batch) -> Any:
         if view == "transformers" and len(shards.sides) > 1:
-            return _token_columns_of_trl(batch)
+            return _token_columns_of_trl(shards, rows, batch)
         columns = safe.columns(batch) if safe else batch
         columns = columns | {k: v for k, v in stored.items() if isinstance(v, list)}
         types = shards.schema.columns
@@ -146,11 +135,21 @@ def _tables(shards: Shards, view: View, safe: SafeRows | None) -> Iterator[Any]:
         yield pyarrow.concat_tables(table(*batch) for batch in group).combine_chunks()
 
 
-def _token_columns_of_trl(batch: Batch) -> Any:
+def _token_columns_of_trl(shards: Shards, rows: range, batch: Batch) -> Any:
     """A table has one row for a pair. TRL's preference collator makes the batch of these."""
-    ids, is_scored = batch["input_ids"], batch["completion_mask"] != 0
-    answers, pairs = [row[mask] for row, mask in zip(ids, is_scored, strict=True)], len(ids) // 2
-    prompts = [row[:end] for row, end in zip(ids, is_scored[:pairs].argmax(axis=1), strict=False)]
+    ids, is_scored, pairs = batch["input_ids"], batch["completion_mask"] != 0, len(rows)
+    starts, ends = is_scored.argmax(axis=1), ids.shape[1] - is_scored[:, ::-1].argmax(axis=1)
+    has_gap = (ends - starts != is_scored.sum(axis=1)).reshape(2, pairs).any(axis=0)
+    heads = np.where(np.arange(starts.max()) < starts[:, None], ids[:, : starts.max()], -1)
+    if (is_unfit := has_gap | (heads[:pairs] != heads[pairs:]).any(axis=1)).any():
+        raise MindshardError(
+            f"{shards.paths[0].parent}: {shards.split} row {rows[is_unfit.argmax()]}: is not one "
+            "shared prompt and two answers that are scored whole, so TRL's columns would lose "
+            "tokens. Convert with another --template."
+        )
+    firsts = batch["attention_mask"][:pairs].argmax(axis=1)
+    prompts = [row[first:start] for row, first, start in zip(ids, firsts, starts, strict=False)]
+    answers = [row[start:end] for row, start, end in zip(ids, starts, ends, strict=True)]
     return pyarrow.table(
         {"prompt_ids": prompts, "chosen_ids": answers[:pairs], "rejected_ids": answers[pairs:]}
     )

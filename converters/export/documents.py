@@ -12,22 +12,15 @@ import numpy as np
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 from converters.core.manifest import Manifest
-from converters.export.segments import Segment, StoredSplit
-from converters.layouts.packing import rows_of_bins
+from converters.export.segments import Origin, Segment, StoredSplit
 
 _IN_ORDER = "Convert with --pack-split, or with another --target."
 _FOR_DIALOGUES = "For dialogues and pairs, use --to mindspeed."
 
 
-def document_end(manifest: Manifest) -> int:
-    chosen, ids = manifest.recipe.document_end_id, manifest.special_ids
-    token = ids.eos if chosen is None else chosen
-    if token is None or token not in ids.controls:
-        raise MindshardError(
-            "This set has no special token that ends its documents, so their ends cannot be told "
-            "from their text. Convert plain text, with such a token as --document-end-id."
-        )
-    return token
+def document_end(manifest: Manifest) -> int | None:
+    chosen = manifest.recipe.document_end_id
+    return manifest.special_ids.eos if chosen is None else chosen
 
 
 def document_pieces(split: StoredSplit) -> Iterator[tuple[IntVector, bool]]:
@@ -35,8 +28,13 @@ def document_pieces(split: StoredSplit) -> Iterator[tuple[IntVector, bool]]:
     if "documents" not in split.layout.holds:
         raise MindshardError(f"This set holds preference pairs, not documents. {_FOR_DIALOGUES}")
     end, recipe = document_end(split.manifest), split.manifest.recipe
+    if end is None or end not in split.manifest.special_ids.controls:
+        raise MindshardError(
+            "This set has no special token that ends its documents, so their ends cannot be told "
+            "from their text. Convert plain text, with such a token as --document-end-id."
+        )
     overlap, is_shuffled = split.layout.overlap, split.shards.is_packed and not recipe.pack_split
-    segments = _unshuffled(split, end) if is_shuffled else chain.from_iterable(split.rows())
+    segments = _unshuffled(split, end) if is_shuffled else chain.from_iterable(split.segments())
     unfinished: Segment | None = None
     count = 0
     for segment in segments:
@@ -74,7 +72,7 @@ def document_pieces(split: StoredSplit) -> Iterator[tuple[IntVector, bool]]:
 
 def _leaves_out_last_token(split: StoredSplit) -> bool:
     """A row of one token would have no target, so a split's very last token may be in no row."""
-    (last_row,) = split.rows(np.array([len(split.shards) - 1]))
+    (last_row,) = split.segments(np.array([len(split.shards) - 1]))
     is_full = sum(len(segment.ids) for segment in last_row) == split.manifest.recipe.seq_length + 1
     return is_full and not split.layout.overlap and has_only_text(split.manifest)
 
@@ -91,8 +89,8 @@ def _unshuffled(split: StoredSplit, end: int) -> Iterator[Segment]:
     earlier = _earlier_pieces(split, end)
     is_left = np.ones(len(split.shards), np.bool_)
     is_left[list(chain.from_iterable(earlier.values()))] = False
-    origins = np.sort(split.table["file"].astype(np.int64) << 32 | split.table["record"])
-    for segment in chain.from_iterable(split.rows(np.flatnonzero(is_left))):
+    origins = np.sort(split.origin_keys())
+    for segment in chain.from_iterable(split.segments(np.flatnonzero(is_left))):
         if rows := earlier.pop(segment.origin, None):
             origin = segment.origin[0] << 32 | segment.origin[1]
             if origins.searchsorted(origin + 1) - origins.searchsorted(origin) != len(rows) + 1:
@@ -100,31 +98,23 @@ def _unshuffled(split: StoredSplit, end: int) -> Iterator[Segment]:
                     f"{split.place(segment)}: is longer than a row, and is repeated. "
                     f"Packed rows do not say which pieces belong together. {_IN_ORDER}"
                 )
-            yield from chain.from_iterable(split.rows(np.array(rows)))
+            yield from chain.from_iterable(split.segments(np.array(rows)))
         yield segment
     for rows in earlier.values():
-        raise _no_end(split, next(split.rows(np.array(rows[:1])))[0], end)
+        raise _no_end(split, next(split.segments(np.array(rows[:1])))[0], end)
 
 
-def _earlier_pieces(split: StoredSplit, end: int) -> dict[tuple[int, int], list[int]]:
-    """By record: the rows with its pieces other than the last, in the order of the text.
-
-    Each such piece fills a row. The packer takes full rows first, and in order, so the order of
-    its bins is that of the text.
-    """
-    recipe, table, row_count = split.manifest.recipe, split.table, len(split.shards)
-    is_full = np.zeros(row_count, np.bool_)
-    is_full[table["row"][table["length"] == recipe.seq_length]] = True
-    by_bin = rows_of_bins(recipe.seed, row_count)
-    rows = by_bin[is_full[by_bin]]
+def _earlier_pieces(split: StoredSplit, end: int) -> dict[Origin, list[int]]:
+    """By record: the rows with its pieces other than the last, in the order of the text."""
+    rows = split.full_packs()
     earlier = defaultdict(list)
-    for row, (segment,) in zip(rows.tolist(), split.rows(rows), strict=True):
+    for row, (segment,) in zip(rows.tolist(), split.segments(rows), strict=True):
         if not segment.is_all_trained:
             raise _not_all_trained(split, segment)
         if segment.ids[-1] != end:
             earlier[segment.origin].append(row)
-    has_later_pieces = len(table) > split.manifest.splits[split.name].samples
-    if recipe.max_packs == row_count and (earlier or has_later_pieces):
+    has_later_pieces = len(split.table) > split.manifest.splits[split.name].samples
+    if split.manifest.recipe.max_packs == len(split.shards) and (earlier or has_later_pieces):
         raise MindshardError(
             f"--max-packs may have left out pieces of the documents that are longer than a row. "
             f"{_IN_ORDER}"

@@ -17,7 +17,8 @@ import numpy as np
 
 from converters.core.arrays import IntVector, starts_of
 
-_MAGIC, _VERSION, _INT32 = b"MMIDIDX\0\0", 1, 4
+HEADER = struct.Struct("<9sQBQQ")
+MAGIC, VERSION, _INT32 = b"MMIDIDX\0\0", 1, 4
 
 
 class IndexedWriter:
@@ -43,7 +44,7 @@ class IndexedWriter:
     def write_index(self, index: BinaryIO) -> None:
         assert not self._open_length
         lengths, count = self.lengths, len(self)
-        index.write(_MAGIC + struct.pack("<QBQQ", _VERSION, _INT32, count, count + 1))
+        index.write(HEADER.pack(MAGIC, VERSION, _INT32, count, count + 1))
         index.write(lengths.astype("<i4").tobytes())
         index.write((starts_of(lengths) * 4).astype("<i8").tobytes())
         index.write(np.arange(count + 1, dtype="<i8").tobytes())

@@ -25,6 +25,7 @@ from converters.export.segments import Segment, StoredSplit, open_splits
 from converters.export.staging import Exported, staged_files
 from converters.layouts.balancing import Pieces, balanced_bins
 from converters.layouts.packing import best_fit_decreasing, rows_of_bins
+from converters.layouts.stored import trained_end
 from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED
 
 _PATH_IS_A_PATTERN = warning(
@@ -34,7 +35,7 @@ _PATH_IS_A_PATTERN = warning(
     manual="Move the files to a path without the printed signs.",
 )
 
-Columns = tuple[IntVector, ...]  # one sequence for each key
+_Entry = tuple[IntVector, ...]  # one sequence for each key
 
 _KEYS = ("input_ids", "attention_mask", "labels")
 _PAIR_KEYS = ("chosen_input_ids", "chosen_labels", "rejected_input_ids", "rejected_labels")
@@ -65,8 +66,8 @@ def export_mindspeed(
         counts = {}
         for stored in splits:
             before = len(writers[0])
-            for columns in sequences_of(stored, cap, staging.folder):
-                for writer, values in zip(writers, columns, strict=True):
+            for entry in sequences_of(stored, cap, staging.folder):
+                for writer, values in zip(writers, entry, strict=True):
                     writer.add(values)
             counts[stored.name] = len(writers[0]) - before
     prefix, shares = str(staging.prefix), ",".join(str(counts.get(name, 0)) for name in SPLITS)
@@ -79,23 +80,23 @@ def export_mindspeed(
     return Exported(unit, counts, staging.published, settings, [*map(str, warnings)])
 
 
-def _samples(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
+def _samples(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[_Entry]:
     """One for each row. Documents that share a row stay together, as they are trained."""
-    for segments in split.rows():
+    for segments in split.segments():
         ids = np.concatenate([segment.ids for segment in segments])
         labels = np.concatenate([segment.labels for segment in segments])
         row = cap(split, Segment(ids, labels, segments[-1].origin))
         yield row.ids, np.ones_like(row.ids), row.labels
 
 
-def _packs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
+def _packs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[_Entry]:
     """Packed anew: here a sample's last token takes a position too, so a stored row would not fit.
 
     The samples wait on disk meanwhile.
     """
     with tempfile.TemporaryFile(dir=scratch) as spool:
         described = array("i")  # as `Pieces`
-        for segment in chain.from_iterable(split.rows()):
+        for segment in chain.from_iterable(split.segments()):
             sample = cap(split, segment)
             pairs = np.column_stack([sample.ids, sample.labels]).astype(np.int32)
             pairs[0, 1] = IGNORE  # or the sample before it would learn to predict this token
@@ -104,11 +105,8 @@ def _packs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
                 spool.write(pairs.tobytes())
                 source = split.manifest.inputs[segment.origin[0]].source
                 described.extend((len(pairs), int(trained), source))
-        pieces, recipe = (
-            Pieces(*np.array(described, np.int64).reshape(-1, 3).T),
-            split.manifest.recipe,
-        )
-        lengths, starts = pieces.size, starts_of(pieces.size)
+        pieces = Pieces(*np.array(described, np.int64).reshape(-1, 3).T)
+        recipe, lengths, starts = split.manifest.recipe, pieces.size, starts_of(pieces.size)
         if recipe.pack == "balanced":
             bins = balanced_bins(pieces, cap.length, cap.length, recipe.seed)
         else:
@@ -127,12 +125,12 @@ def _packs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
             yield ids, numbers, labels
 
 
-def _pairs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
+def _pairs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[_Entry]:
     """It gives both sides the chosen one's prompt, and scores all that follows, whatever the label.
 
     So each side must be that prompt and one answer, with nothing after it.
     """
-    for sides in split.rows():
+    for sides in split.segments():
         chosen, rejected = (cap(split, _to_end_of_answer(side)) for side in sides)
         prompt = int((chosen.labels != IGNORE).argmax())
         for side in (chosen, rejected):
@@ -151,7 +149,7 @@ def _pairs(split: StoredSplit, cap: Cap, scratch: Path) -> Iterator[Columns]:
 
 def _to_end_of_answer(side: Segment) -> Segment:
     """Without what a template writes after the stop token, such as ChatML's newline."""
-    end = int(np.flatnonzero(side.labels != IGNORE).max(initial=-1)) + 1
+    end = trained_end(side.labels)
     return replace(side, ids=side.ids[:end], labels=side.labels[:end])
 
 

@@ -1,34 +1,34 @@
 """A stored split read back as unpadded tokens, each with the record that it came from."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from converters.core.arrays import IGNORE, Batch, IntVector
+from converters.core.arrays import Batch, IntVector
 from converters.core.errors import MindshardError
-from converters.core.manifest import Manifest, sample_table_name
-from converters.core.recipe import SPLITS
+from converters.core.manifest import Manifest
+from converters.export.splits import open_checked
 from converters.layouts.causal import CausalLayout
+from converters.layouts.packing import rows_of_bins
 from converters.layouts.registry import LAYOUTS
-from converters.layouts.stored import counted_labels
-from converters.readers.shards import Shards, open_shards
-from converters.sets.manifests import Output
-from converters.sets.recorded import check_hash, trusted_output
+from converters.layouts.stored import RowPart, counted_labels
+from converters.readers.shards import Shards
 
 _VALUES_PER_BATCH = 1 << 18
 
+Origin = tuple[int, int]  # the input's number, and the record's
 
-@dataclass(frozen=True)
+
+@dataclass(slots=True)
 class Segment:
     """The part of a sample that lies in one row. `labels[t]` belongs to `ids[t]`."""
 
     ids: IntVector
     labels: IntVector
-    origin: tuple[int, int]  # the input's number, and the record's
+    origin: Origin
 
     @property
     def is_all_trained(self) -> bool:
@@ -36,86 +36,91 @@ class Segment:
         return np.array_equal(self.ids[1:], self.labels[1:])
 
 
-def refuse_damage(output: Output, split: str) -> None:
-    """Every export starts with this: its files have no hashes that could show the damage later."""
-    manifest = trusted_output(output.path).manifest
-    for name in (*manifest.splits[split].shards, output.sidecar(sample_table_name(split)).name):
-        if name not in manifest.files:
-            raise MindshardError(f"{output.path}: is damaged: it does not list {name}.")
-        check_hash(output.folder / name, manifest.files[name])
+class StoredRow(NamedTuple):
+    number: int
+    parts: list[RowPart]  # with no padding
+    origins: list[Origin]  # of its samples; a pair is one, and so are an encoder's two texts
+    images: bytes
 
 
 class StoredSplit:
     def __init__(self, shards: Shards) -> None:
-        if shards.output is None or shards.samples is None:
-            raise MindshardError(
-                f"{shards.paths[0]}: has no manifest, so nothing says where its samples begin and "
-                "end. Only a set from `mindshard convert` can be exported with --to."
-            )
-        output = shards.output
-        refuse_damage(output, shards.split)
-        output.require_settings("export it")
+        assert shards.output and shards.samples is not None
         self.shards, self.table, self.name = shards, shards.samples, shards.split
-        self.manifest: Manifest = output.manifest
+        self.manifest: Manifest = shards.output.manifest
         self.layout = LAYOUTS[self.manifest.conventions.layout]
-        if not isinstance(self.layout, CausalLayout):
-            raise MindshardError(
-                f"{output.folder}: is for an encoder and a decoder, and these files have no place "
-                "for two separate texts. Convert with another --target."
-            )
-        if "images" in shards.names:
-            raise MindshardError(f"{output.folder}: has images, and these files hold only tokens.")
+        usual = sum(len(v) if isinstance(v, bytes) else np.size(v) for v in shards[0].values())
+        self._rows_per_batch = max(1, _VALUES_PER_BATCH // usual)
 
     def place(self, segment: Segment) -> str:
         number, record = segment.origin
         return f"{self.manifest.inputs[number].name} record {record}"
 
-    def rows(self, numbers: IntVector | None = None) -> Iterator[list[Segment]]:
-        """Each row's segments. Those of a pair are its chosen and its rejected side."""
-        numbers = np.arange(len(self.shards)) if numbers is None else numbers
+    def origin_keys(self) -> IntVector:
+        """One number for the origin of each entry in the sample table."""
+        keys: IntVector = self.table["file"].astype(np.int64) << 32 | self.table["record"]
+        return keys
+
+    def full_packs(self) -> IntVector:
+        """The rows that one segment fills, such as a long document's pieces before its last.
+
+        The packer takes these first, and in order, so the order of its bins is that of the text.
+        """
+        recipe, is_full = self.manifest.recipe, np.zeros(len(self.shards), np.bool_)
+        is_full[self.table["row"][self.table["length"] == recipe.seq_length]] = True
+        by_bin = rows_of_bins(recipe.seed, len(self.shards))
+        return by_bin[is_full[by_bin]]
+
+    def segments(self, numbers: IntVector | None = None) -> Iterator[list[Segment]]:
+        """Of each row. Those of a pair are its chosen and its rejected side."""
+        for row in self.rows(np.arange(len(self.shards)) if numbers is None else numbers):
+            parts = zip(row.parts, row.origins * self.layout.sequences_per_sample, strict=True)
+            yield [Segment(*part.with_last_target(), origin) for part, origin in parts]
+
+    def rows(self, numbers: IntVector) -> Iterator[StoredRow]:
+        names, bounds = self.shards.names, self.shards.sample_bounds
         for start in range(0, len(numbers), self._rows_per_batch):
             rows = numbers[start : start + self._rows_per_batch]
             batch = self.shards.batch(rows)
-            yield from (self._pairs if len(self.shards.sides) > 1 else self._texts)(rows, batch)
+            spans = zip(bounds[rows].tolist(), bounds[rows + 1].tolist(), strict=True)
+            entries = [self.table[first:last].tolist() for first, last in spans]
+            is_paired = self.layout.sequences_per_sample > 1
+            parts = self._pairs(batch) if is_paired else self._texts(batch, entries)
+            origins = ([entry[3:] for entry in own] for own in entries)
+            images = batch[names["images"]] if "images" in names else repeat(b"")
+            yield from map(StoredRow, rows.tolist(), parts, origins, images)
 
-    @cached_property
-    def _rows_per_batch(self) -> int:
-        return max(1, _VALUES_PER_BATCH // sum(map(np.size, self.shards[0].values())))
-
-    def _texts(self, rows: IntVector, batch: Batch) -> Iterator[list[Segment]]:
-        names, bounds = self.shards.names, self.shards.sample_bounds
+    def _texts(self, batch: Batch, entries: list[list[tuple[int, ...]]]) -> Iterator[list[RowPart]]:
+        names = self.shards.names
         tokens, targets = batch[names["tokens"]], counted_labels(batch, names)
-        for row, ids, labels in zip(rows, tokens, targets, strict=True):
-            entries = self.table[bounds[row] : bounds[row + 1]].tolist()
-            edges = [start for _, start, *_ in entries] + [entries[-1][1] + entries[-1][2]]
-            parts = [p for p in self.layout.parts(ids, labels, edges) if p.role != "padding"]
-            segments = []
-            for part, (*_, file, record) in zip(parts, entries, strict=True):
-                own_ids, own_labels = part.ids, part.labels
-                if part.last_target is not None:  # the row holds this token only as a label
-                    own_ids = np.append(own_ids, part.last_target)
-                    own_labels = np.append(own_labels, part.last_target)
-                segments.append(Segment(own_ids, own_labels, (file, record)))
-            yield segments
+        for ids, labels, own in zip(tokens, targets, entries, strict=True):
+            edges = [entry[1] for entry in own] + [own[-1][1] + own[-1][2]]
+            yield [part for part in self.layout.parts(ids, labels, edges) if part.role != "padding"]
 
-    def _pairs(self, rows: IntVector, batch: Batch) -> Iterator[list[Segment]]:
-        for place, (*_, file, record) in enumerate(self.table[rows].tolist()):
-            segments = []
-            for names in self.shards.sides.values():
-                side = {kind: batch[name][place] for kind, name in names.items()}
-                is_real = side["attention_mask"] != 0
-                labels = np.where(side["loss_mask"] != 0, side["labels"], IGNORE)
-                segments.append(Segment(side["tokens"][is_real], labels[is_real], (file, record)))
-            yield segments
+    def _pairs(self, batch: Batch) -> Iterator[list[RowPart]]:
+        """By the masks: the sample table has only the longer side's length."""
+        sides = []
+        for role, names in self.shards.sides.items():
+            ids, labels = batch[names["tokens"]], counted_labels(batch, names)
+            rows = zip(ids, labels, batch[names["attention_mask"]] != 0, strict=True)
+            sides.append([RowPart(role, 0, i[is_real], own[is_real]) for i, own, is_real in rows])
+        return map(list, zip(*sides, strict=True))
 
 
 def open_splits(path: str, split: str | None) -> list[StoredSplit]:
-    """All splits of a set, unless `split` or the path itself names one."""
-    first = StoredSplit(open_shards(path, split or "train"))
-    output = first.shards.output
-    assert output is not None
-    named, own = Path(os.path.abspath(os.path.expanduser(path))), output.folder / "train"
-    if split or first.name != "train" or named.is_relative_to(own):
-        return [first]
-    others = (name for name in SPLITS[1:] if name in first.manifest.splits)
-    return [first, *(StoredSplit(open_shards(output.path, name)) for name in others)]
+    """For files that hold only the tokens of a causal model."""
+    sets = open_checked(path, split)
+    if (output := sets[0].output) is None:
+        raise MindshardError(
+            f"{sets[0].paths[0]}: has no manifest, so nothing says where its samples begin and "
+            "end. Only a set from `mindshard convert` can be exported with --to."
+        )
+    output.require_settings("export it")
+    if not isinstance(sets[0].row_layout, CausalLayout):
+        raise MindshardError(
+            f"{output.folder}: is for an encoder and a decoder, and these files have no place "
+            "for two separate texts. Convert with another --target."
+        )
+    if "images" in sets[0].names:
+        raise MindshardError(f"{output.folder}: has images, and these files hold only tokens.")
+    return list(map(StoredSplit, sets))

@@ -13,7 +13,14 @@ from converters.core.arrays import IGNORE, Batch, IntVector, TokenPairs
 from converters.core.errors import MindshardError
 from converters.layouts.base import Layout
 from converters.layouts.rows import Rows, RowSettings, RowValues, SampleSizes
-from converters.layouts.stored import PartRole, RowBatch, RowPart, resized, rounded_width
+from converters.layouts.stored import (
+    PartRole,
+    RowBatch,
+    RowPart,
+    resized,
+    rounded_width,
+    trained_end,
+)
 from converters.layouts.targets import SEQ2SEQ
 from converters.layouts.token_limits import TokenLimits
 
@@ -77,10 +84,9 @@ class Seq2Seq(Layout):
         }
 
     def parts(self, ids: IntVector, labels: IntVector, bounds: list[int]) -> list[RowPart]:
-        length = int(np.flatnonzero(labels != IGNORE).max(initial=-1)) + 1
         return [
             *_between_padding("input", ids, np.full(len(ids), IGNORE), bounds[0], bounds[-1]),
-            *_between_padding("labels", labels, labels, 0, length),
+            *_between_padding("labels", labels, labels, 0, trained_end(labels)),
         ]
 
     def sample_parts(self, ids: IntVector, labels: IntVector, sizes: SampleSizes) -> list[RowPart]:

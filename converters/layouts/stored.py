@@ -30,7 +30,12 @@ def counted_labels(columns: Batch, names: dict[str, str]) -> IntMatrix:
     return labels
 
 
-@dataclass
+def trained_end(labels: IntVector) -> int:
+    """The place after the last trained token, or 0."""
+    return int(np.flatnonzero(labels != IGNORE).max(initial=-1)) + 1
+
+
+@dataclass(slots=True)
 class RowPart:
     """A sample or padding in a row. `labels[t]` is what the model should say for `ids[t]`."""
 
@@ -52,6 +57,13 @@ class RowPart:
     @property
     def trained_tokens(self) -> int:
         return int(self.is_trained.sum()) + (self.last_target is not None)
+
+    def with_last_target(self) -> tuple[IntVector, IntVector]:
+        """The ids and the labels."""
+        if self.last_target is None:
+            return self.ids, self.labels
+        last = [self.last_target]
+        return np.concatenate([self.ids, last]), np.concatenate([self.labels, last])
 
 
 def rounded_width(is_needed: BoolMatrix, multiple: int) -> int:

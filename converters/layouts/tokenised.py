@@ -97,14 +97,14 @@ def unpack(record: Mapping[str, Any], pad: int | None = None) -> Unpacked:
 
 
 def _columns(record: Mapping[str, Any]) -> Columns:
-    columns = {IDS: _integers(IDS, record[IDS], 0)}
+    columns = {IDS: integers(IDS, record[IDS])}
     count = len(columns[IDS])
     if not count:
         raise MalformedRecord(f"'{IDS}' is empty")
     for name in OPTIONAL_COLUMNS:
         if (value := record.get(name)) is None:
             continue
-        columns[name] = _integers(name, value, IGNORE if name == "labels" else 0)
+        columns[name] = integers(name, value)
         if name in _ONE_FOR_EACH_TOKEN and len(columns[name]) != count:
             raise MalformedRecord(
                 f"'{name}' has {len(columns[name]):,} values, but '{IDS}' has {count:,}. "
@@ -113,16 +113,20 @@ def _columns(record: Mapping[str, Any]) -> Columns:
     return columns
 
 
-def _integers(name: str, value: Any, least: int) -> IntVector:
+def as_array(value: Any) -> IntVector:
     try:
-        values = np.asarray(value)
+        return np.asarray(value)
     except ValueError:  # lists of several lengths
-        values = np.asarray(None)
+        return np.asarray(None)
+
+
+def integers(name: str, value: Any) -> IntVector:
+    values = as_array(value)
     if values.ndim == 2 and len(values) == 1:  # as `return_tensors` gives one text
         values = values[0]
     if values.ndim != 1 or values.dtype.kind not in ("iufb" if "mask" in name else "iuf"):
         raise MalformedRecord(f"'{name}' must be one list of whole numbers")
-    most = 1 if name in MASKS else _LARGEST_ID
+    least, most = IGNORE if name == "labels" else 0, 1 if name in MASKS else _LARGEST_ID
     if values.dtype.kind == "f" or (len(values) and (values.min() < least or values.max() > most)):
         is_wrong = (values < least) | (values > most) | (values != np.floor(values))
         if is_wrong.any():
@@ -188,7 +192,10 @@ def _starts_by_column(columns: Columns, labels: IntVector, real: IntVector | Non
         ends = columns[name].cumsum() if name == "seq_lengths" else columns[name]
         if not len(ends) or (np.diff(ends) < 0).any():
             raise MalformedRecord(f"'{name}' must give the samples of the row, in their order")
-        if ends[-1] != count and not _quiet_from(columns[IDS], labels) <= ends[-1] <= width:
+        if (
+            ends[-1] != count
+            and not _untrained_run_start(columns[IDS], labels) <= ends[-1] <= width
+        ):
             raise MalformedRecord(f"'{name}' covers {ends[-1]:,} tokens, but '{IDS}' has {width:,}")
         if real is not None and ends[-1] != count:  # they count the padding too
             ends = real.searchsorted(ends)
@@ -245,14 +252,14 @@ def _without_padding(
     """Packers mark the padding as further samples: one, or one for each token."""
     if len(ends) == 1:
         return ends
-    start = _quiet_from(ids, labels)
+    start = _untrained_run_start(ids, labels)
     # Its first label can be the last target of the sample before it.
     if not is_shifted and start < len(ids) and ids[start - 1] == ids[-1] and start not in ends:
         start -= 1
     return ends[: int(np.searchsorted(ends, start)) + 1]
 
 
-def _quiet_from(ids: IntVector, labels: IntVector) -> int:
+def _untrained_run_start(ids: IntVector, labels: IntVector) -> int:
     """Where the untrained run of one id at the end begins."""
     others = np.flatnonzero((ids != ids[-1]) | (labels != IGNORE))
     return int(others[-1]) + 1 if len(others) else 0
@@ -287,7 +294,9 @@ def _sample_and_target(ids: IntVector, labels: IntVector, start: int, end: int) 
     if own_labels[0] != own_ids[0]:
         own_labels[0] = IGNORE
     if end < len(ids) and (target := labels[end]) != IGNORE:
-        is_before_padding = end + 1 < len(ids) and _quiet_from(ids[end:], labels[end:]) == 1
+        is_before_padding = (
+            end + 1 < len(ids) and _untrained_run_start(ids[end:], labels[end:]) == 1
+        )
         if target != ids[end] or (is_before_padding and ids[end] == ids[-1]):
             return TokenSample(np.append(own_ids, target), np.append(own_labels, target))
     return TokenSample(own_ids, own_labels)
@@ -313,6 +322,6 @@ def _trimmed(sample: TokenSample, pad: int | None) -> TokenSample:
     ids, labels = sample
     if labels[-1] != IGNORE:
         return sample
-    end = max(1, _quiet_from(ids, labels))
+    end = max(1, _untrained_run_start(ids, labels))
     is_padding = ids[-1] == pad or len(ids) - end >= _SHORTEST_PADDING
     return TokenSample(ids[:end], labels[:end]) if is_padding else sample

@@ -102,12 +102,12 @@ class ImageProcessor:
         tensors = {name: np.asarray(values[0]) for name, values in output.items()}
         if self._cross_attends:
             mask = np.zeros((len(ids), *tensors["aspect_ratio_mask"].shape), np.int64)
-            for number, (start, end) in enumerate(self._sight(ids)):
+            for number, (start, end) in enumerate(self._attending_spans(ids)):
                 mask[start:end, number, : tiles[0][number]] = 1
             tensors["cross_attention_mask"] = mask
         return tensors if images else {name: values * 0 for name, values in tensors.items()}
 
-    def _sight(self, ids: IntVector) -> list[tuple[int, int]]:
+    def _attending_spans(self, ids: IntVector) -> list[tuple[int, int]]:
         """Which positions attend to each image."""
         from transformers.models.mllama.processing_mllama import get_cross_attention_token_mask
 

@@ -1,3 +1,4 @@
+import json
 from itertools import accumulate, pairwise
 
 import datasets
@@ -84,3 +85,23 @@ def test_rows_of_two_texts_need_no_settings(converted, tmp_path, target, view):
     result = invoke("export", folder, "--view", view, "--output", tmp_path / "t.parquet")
     assert result.exit_code == 0 and "Warning" not in result.stderr
     assert "seq_lengths" not in pyarrow.parquet.read_schema(tmp_path / "t.parquet").names
+
+
+def test_a_pair_with_unscored_tokens_within_an_answer_is_refused(converted, tmp_path):
+    """TRL's columns have no place for the newline, so its model would not see it."""
+    family = {"user": "{bos}{text}", "answer": "{text}{eos}", "after_answer": "\n", "end": "{eos}"}
+    (template := tmp_path / "family.yaml").write_text(json.dumps(family))
+    record = {"prompt": "你好", "chosen": "好", "rejected": "不"}
+    folder = converted([record], target="paired", template=str(template)).folder
+    with pytest.raises(MindshardError, match="row 0: is not one shared prompt"):
+        export(str(folder), tmp_path / "t.parquet", "parquet", None, "transformers")
+    assert not (tmp_path / "t.parquet").exists()
+
+
+def test_every_split_is_exported_also_without_a_manifest(converted, tmp_path):
+    folder = converted(SAMPLE, seq_length=64, validation=4).folder
+    (folder / "manifest.json").unlink()
+    (folder / "test").mkdir()
+    found = export(str(folder), tmp_path / "all", "parquet", None, "stored")
+    assert found == {"train": 20, "validation": 4}
+    assert export(str(folder), tmp_path / "one", "parquet", "train", "stored") == {"train": 20}

@@ -62,8 +62,8 @@ class Pair:
             return
         # 1 where only A trains the token, 2 where only B does, and 3 for any other label.
         is_own = np.maximum(first, second) == a.ids[i : i + length]
-        is_plain = is_own & (np.minimum(first, second) == IGNORE)
-        cases = differs * np.where(is_plain, 1 + (first == IGNORE), 3)
+        is_mask_only = is_own & (np.minimum(first, second) == IGNORE)
+        cases = differs * np.where(is_mask_only, 1 + (first == IGNORE), 3)
         changes = (cases[1:] != cases[:-1]).nonzero()[0] + 1
         for start, stop in pairwise([0, *changes.tolist(), length]):
             where = Edit(slice(i + start, i + stop), slice(j + start, j + stop))

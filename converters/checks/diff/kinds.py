@@ -6,7 +6,9 @@ so the number of kinds has a bound, and every count is exact.
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
 
 from converters.checks.diff.findings import Finding, Pair
 from converters.checks.diff.result import Difference, Example
@@ -18,21 +20,13 @@ _LEAST_REPEATS, _LEAST_SHARE, _MOST_KINDS = 3, 0.05, 200
 _Key = tuple[str, bytes, bytes]
 
 
-@dataclass
-class _Kind:
-    title: str
-    in_tokens: bool
-    example: Example
-    samples: int = 0
-
-
 def _exact_key(finding: Finding) -> _Key:
     return finding.exact_kind or "", finding.a.tobytes(), finding.b.tobytes()
 
 
 class Kinds:
     def __init__(self, survey: Iterable[Pair], texts: tuple[Texts, Texts]) -> None:
-        self._texts, self._kinds = texts, dict[_Key, _Kind]()
+        self._texts, self._kinds, self._samples = texts, dict[_Key, Difference](), Counter[_Key]()
         exact, general = Counter[tuple[str, int]](), Counter[str]()
         for pair in survey:
             findings = [finding for finding in pair.findings() if finding.exact_kind]
@@ -61,14 +55,10 @@ class Kinds:
             if key not in self._kinds:
                 a, b = self._texts
                 title = key[0].format(a=a.quoted(finding.a), b=b.quoted(finding.b))
-                self._kinds[key] = _Kind(title, finding.in_tokens, example(finding))
-            self._kinds[key].samples += 1
+                of: Literal["tokens", "mask"] = "tokens" if finding.in_tokens else "mask"
+                self._kinds[key] = Difference(title, of, 0, example(finding))
+            self._samples[key] += 1
 
     def commonest_first(self) -> list[Difference]:
-        kinds = sorted(self._kinds.values(), key=lambda kind: (-kind.samples, kind.title))
-        return [
-            Difference(
-                kind.title, "tokens" if kind.in_tokens else "mask", kind.samples, kind.example
-            )
-            for kind in kinds
-        ]
+        kinds = (replace(kind, samples=self._samples[key]) for key, kind in self._kinds.items())
+        return sorted(kinds, key=lambda kind: (-kind.samples, kind.kind))

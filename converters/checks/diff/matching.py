@@ -14,6 +14,7 @@ UNPAIRED = -1
 # A digest has 128 bits, of which the first half stands for the ids alone.
 _ENTRY = np.dtype([("whole", "V16"), ("but_last", "V16"), ("is_open", "?"), ("split", "<u2")])
 _NO_DIGEST = bytes(16)
+_MATCHES = (("whole", "whole"), ("whole", "but_last"), ("but_last", "whole"))
 _SLICES = 16  # of the hashes, which are matched in turn to save memory
 
 
@@ -58,7 +59,7 @@ def match_exactly(a: Digests, b: Digests) -> int:
     """Sets the partners, within a split first. Returns how many lack a last, untrained token."""
     lacking = 0
     for within_split in (True, False):
-        for fields in (("whole", "whole"), ("whole", "but_last"), ("but_last", "whole")):
+        for fields in _MATCHES:
             count = _match(a, b, fields, within_split)
             lacking += count * ("but_last" in fields)
     return lacking
@@ -89,10 +90,8 @@ def _match(a: Digests, b: Digests, fields: tuple[str, str], within_split: bool) 
 
 def _keys(side: Digests, field: str, chosen: IntVector, with_split: bool) -> NDArray[np.bytes_]:
     keys = np.zeros(len(chosen), [("digest", "V16"), ("split", "<u2")])
-    keys["digest"], keys["split"] = (
-        side.table[field][chosen],
-        side.table["split"][chosen] * with_split,
-    )
+    keys["digest"] = side.table[field][chosen]
+    keys["split"] = side.table["split"][chosen] * with_split
     return keys.view("S18")
 
 
@@ -110,7 +109,7 @@ def has_ids_of(side: Digests, chosen: BoolVector, other: Digests, among: BoolVec
     found = np.zeros(len(chosen), np.bool_)
     if not (chosen.any() and among.any()):
         return found
-    for own, theirs in (("whole", "whole"), ("whole", "but_last"), ("but_last", "whole")):
+    for own, theirs in _MATCHES:
         asked = chosen & side.table["is_open"] if theirs == "but_last" else chosen
         known = among & other.table["is_open"] if own == "but_last" else among
         hashes, wanted = other.halves(theirs)[:, 0][known], side.halves(own)[:, 0][asked]

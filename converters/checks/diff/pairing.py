@@ -102,8 +102,8 @@ def _round(
     accepts: Callable[[Sample, Sample], bool],
 ) -> None:
     for left, right in _groups(*a.sorted_keys(in_a), *b.sorted_keys(in_b)):
-        is_plain = len(left) == 1 == len(right)
-        for one, other in [(left[0], right[0])] if is_plain else _likeliest(a, b, left, right):
+        is_unique = len(left) == 1 == len(right)
+        for one, other in [(left[0], right[0])] if is_unique else _likeliest(a, b, left, right):
             if accepts(a.samples[one], b.samples[other]):
                 a.partner[one], b.partner[other] = other, one
 

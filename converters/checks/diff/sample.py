@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from converters.core.arrays import IGNORE, IntVector, TokenIds
+from converters.layouts.stored import trained_end
 
 SEPARATOR = -1  # between a pair's two sides, or an encoder's input and its labels
 
@@ -50,10 +51,7 @@ def seq2seq_sample(inputs: IntVector, labels: IntVector, row: int) -> Sample:
 
 def pair_sample(chosen: Sample, rejected: Sample) -> Sample:
     """A side ends with its last scored token, since most formats for pairs hold no more."""
-    first, second = (
-        slice(int(np.flatnonzero(side.labels != IGNORE).max(initial=-1)) + 1 or None)
-        for side in (chosen, rejected)
-    )
+    first, second = (slice(trained_end(side.labels) or None) for side in (chosen, rejected))
     ids = np.concatenate([chosen.ids[first], [SEPARATOR], rejected.ids[second]])
     labels = np.concatenate([chosen.labels[first], [IGNORE], rejected.labels[second]])
     pair = sample_of(ids, labels, chosen.row)

@@ -1,7 +1,6 @@
 """What the first rows of another writer show: which columns it has, and what pads them."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,12 @@ from converters.core.arrays import IGNORE, IntVector
 from converters.core.errors import MalformedRecord
 from converters.core.manifest import SpecialIds
 from converters.layouts.columns import SIDES
-from converters.layouts.tokenised import IDS, OPTIONAL_COLUMNS
+from converters.layouts.tokenised import IDS, MASKS, OPTIONAL_COLUMNS, as_array, integers
 
 Record = dict[str, Any]
 
 _OF_A_SEQUENCE = (IDS, *OPTIONAL_COLUMNS)
-_TRAINED_BY = ("labels", "loss_mask", "completion_mask", "assistant_masks")
+_TRAINED_BY = ("labels", *MASKS)
 # TRL's pairs have the prompt apart from the answers. Its earlier releases have the second names.
 _PARTS = [tuple(f"{part}_{end}" for part in ("prompt", *SIDES)) for end in ("ids", IDS)]
 KNOWN = frozenset(
@@ -48,30 +47,12 @@ def sequences_of(record: Record) -> list[Record]:
 
 def has_dense_mask(record: Record) -> bool:
     mask = record.get("attention_mask")
-    return mask is not None and 1 < _array(record[IDS]).size ** 2 == _array(mask).size
-
-
-def _array(value: Any) -> IntVector:
-    try:
-        return np.asarray(value)
-    except ValueError:  # lists of several lengths
-        return np.asarray(None)
+    return mask is not None and 1 < as_array(record[IDS]).size ** 2 == as_array(mask).size
 
 
 def _after_prompt(prompt: IntVector, answer: IntVector) -> Record:
     ids = np.concatenate([prompt, answer])
     return {IDS: ids, "completion_mask": np.arange(len(ids)) >= len(prompt)}
-
-
-def integers(name: str, value: Any) -> IntVector:
-    values = _array(value)
-    if values.ndim == 2 and len(values) == 1:  # as `return_tensors` gives one text
-        values = values[0]
-    least = IGNORE if name == "labels" else 0
-    is_list = values.ndim == 1 and (values.dtype.kind in "iu" or not len(values))
-    if not is_list or not least <= values.min(initial=0) <= values.max(initial=0) < 2**31:
-        raise MalformedRecord(f"'{name}' must be one list of token ids")
-    return values.astype(np.int32)
 
 
 def says_what_is_trained(sequence: Record) -> bool:
@@ -83,9 +64,10 @@ class Padding:
 
     def __init__(self, sequences: list[Record], known: SpecialIds | None) -> None:
         """Where nothing repeats, the other side's pad id is the best guess."""
-        rows = [np.ravel(one[IDS]) for one in sequences if "attention_mask" not in one]
+        rows = [one[IDS] for one in sequences if "attention_mask" not in one]
         rows = rows if len({len(row) for row in rows}) == 1 and len(rows[0]) > 1 else []
-        right, left = Counter(_repeated(rows, -1, -2)), Counter(_repeated(rows, 0, 1))
+        right = Counter(int(row[-1]) for row in rows if row[-1] == row[-2])
+        left = Counter(int(row[0]) for row in rows if row[0] == row[1])
         usual = known.pad if known and rows else None
         self.id: int | None = next((pad for pad, _ in (right or left).most_common(1)), usual)
         self.is_on_left = self.id in left
@@ -98,17 +80,12 @@ class Padding:
         is_told = says_what_is_trained(sequence)
         if is_told and not self.is_on_left:
             return sequence
-        ids = _array(sequence[IDS]).ravel()
+        ids = as_array(sequence[IDS]).ravel()
         real = np.flatnonzero(ids != self.id)
-        if not len(real) or any(_array(value).shape != ids.shape for value in sequence.values()):
+        if not len(real) or any(as_array(value).shape != ids.shape for value in sequence.values()):
             return sequence
         start = int(real[0]) if self.is_on_left else 0
         if "labels" in sequence:  # padding that is trained is a difference
             start = min(start, int(np.argmax(np.asarray(sequence["labels"]) != IGNORE)))
         end = len(ids) if is_told else int(real[-1]) + 1 + self.is_eos
         return {name: value[start:end] for name, value in sequence.items()}
-
-
-def _repeated(rows: list[IntVector], outer: int, inner: int) -> Iterator[int]:
-    is_integer = (row for row in rows if row.dtype.kind in "iu")
-    return (int(row[outer]) for row in is_integer if row[outer] == row[inner])

@@ -15,6 +15,7 @@ from converters.core.errors import MindshardError
 from converters.core.manifest import Manifest
 from converters.core.recipe import SPLITS
 from converters.core.wording import counted
+from converters.export.splits import open_checked
 from converters.mindrecord.discovery import looks_like_shard
 from converters.mindrecord.header import ShardError, read_header
 from converters.mindrecord.reader import ShardSet, members_of
@@ -41,8 +42,8 @@ def open_sides(first: Path, second: Path) -> tuple[Side, Side]:
 def _own(path: Path) -> OwnSide | None:
     if not find_manifest(path) or path.suffix in (".parquet", ".bin", ".idx"):
         return None
-    located = locate(path)
-    return OwnSide(path, located.output, located.split) if located.output else None
+    output = locate(path).output
+    return OwnSide(output, [shards.split for shards in open_checked(path)]) if output else None
 
 
 def _foreign(path: Path, other: Manifest | None) -> Side:
@@ -60,7 +61,7 @@ def _foreign(path: Path, other: Manifest | None) -> Side:
         )
     if shards:
         records = {name: partial(_rows, own) for name, own in _by_split(path, shards).items()}
-        return ForeignSide(str(path), counted(len(shards), "MindRecord file"), {**records}, other)
+        return ForeignSide(str(path), counted(len(shards), "MindRecord file"), records, other)
     if indexed is None:
         if not path.exists():
             split_folders(path)  # says so, and suggests a numbered shard
@@ -114,7 +115,7 @@ def _arrow_side(
     path: Path, format: str, splits: dict[str, list[Path]], other: Manifest | None
 ) -> Side:
     records = {name: partial(arrow_records, files, KNOWN) for name, files in splits.items()}
-    return ForeignSide(str(path), format, {**records}, other)
+    return ForeignSide(str(path), format, records, other)
 
 
 def _rows(paths: list[Path]) -> Iterator[Record]:

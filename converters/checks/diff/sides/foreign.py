@@ -1,7 +1,7 @@
 """Another writer's rows as samples, with a count of every guess that this takes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -10,15 +10,15 @@ from converters.checks.diff.sample import Sample, pair_sample, sample_of, seq2se
 from converters.checks.diff.sides import columns
 from converters.checks.diff.sides.base import Side
 from converters.checks.diff.sides.columns import Padding, Record
-from converters.checks.diff.sides.pieces import document_end
 from converters.core.arrays import IGNORE, IntVector
 from converters.core.errors import MalformedRecord, MindshardError
 from converters.core.manifest import Manifest
 from converters.core.wording import counted
-from converters.export.documents import has_only_text
+from converters.export.documents import document_end, has_only_text
 from converters.layouts.foreign import label_shift
+from converters.layouts.stored import trained_end
 from converters.layouts.targets import trainers_of
-from converters.layouts.tokenised import IDS, Guess, unpack
+from converters.layouts.tokenised import IDS, Guess, integers, unpack
 
 _ROWS_TO_TELL_BY = 128
 _IN_PLACE, _SHIFTED = "Labels were taken as not shifted", "Labels were taken as shifted by one"
@@ -30,7 +30,7 @@ class ForeignSide(Side):
         self,
         name: str,
         format: str,
-        records: dict[str, Callable[[], Iterator[Record]]],
+        records: Mapping[str, Callable[[], Iterator[Record]]],
         other: Manifest | None,
     ) -> None:
         """`records` reads each split. The `other` side may tell what these rows leave open."""
@@ -50,7 +50,7 @@ class ForeignSide(Side):
                 try:
                     sequence = columns.sequences_of(record)[0]
                     for name in sequence.keys() & {IDS, "labels"}:
-                        sequence[name] = columns.integers(name, sequence[name])
+                        sequence[name] = integers(name, sequence[name])
                 except MalformedRecord as error:
                     raise self._refusal(split, row, error) from error
                 self._unread |= {name: None for name in record if name not in columns.KNOWN}
@@ -112,18 +112,17 @@ class ForeignSide(Side):
         return samples
 
     def _seq2seq(self, sequence: Record, row: int, said: set[str]) -> list[Sample]:
-        ids, labels = (columns.integers(name, sequence.get(name)) for name in (IDS, "labels"))
+        ids, labels = (integers(name, sequence.get(name)) for name in (IDS, "labels"))
         said.add("The labels are not the input_ids, so they were taken as a decoder's")
         if "attention_mask" in sequence:
-            mask = columns.integers("attention_mask", sequence["attention_mask"])
+            mask = integers("attention_mask", sequence["attention_mask"])
             if len(mask) != len(ids):
                 raise MalformedRecord(f"'attention_mask' is not as long as '{IDS}'")
             ids = ids[mask != 0]
         elif self._padding.id is not None:
             ids = self._padding.without({IDS: ids})[IDS]
             said.add(f"A run of the id {self._padding.id} at an end was taken as padding")
-        end = int(np.flatnonzero(labels != IGNORE).max(initial=-1)) + 1
-        return [seq2seq_sample(ids, labels[:end], row)]
+        return [seq2seq_sample(ids, labels[: trained_end(labels)], row)]
 
     def guesses(self) -> list[str]:
         rows = sum(self._tallies.values(), Counter[str]())
@@ -139,10 +138,8 @@ class ForeignSide(Side):
 
     def faults(self) -> list[str]:
         said = {guess for tally in self._tallies.values() for guess in tally}
-        is_mixed = said >= {_IN_PLACE, _SHIFTED}
-        return [
-            "shifts the labels of only some rows, so no trainer reads all of them right"
-        ] * is_mixed
+        fault = "shifts the labels of only some rows, so no trainer reads all of them right"
+        return [fault] if said >= {_IN_PLACE, _SHIFTED} else []
 
 
 def _trains_something(samples: list[Sample]) -> bool:

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import struct
 from collections.abc import Iterator
 from itertools import pairwise, zip_longest
 from pathlib import Path
@@ -16,8 +15,8 @@ from converters.checks.diff.sides.columns import Record
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 from converters.core.recipe import SPLITS
+from converters.export.indexed import HEADER, MAGIC, VERSION
 
-_HEADER = struct.Struct("<9sQBQQ")  # export/indexed.py shows the format
 _TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
 _SUFFIX = re.compile(rf"_packed_(\w+?)_document$|(?:_({'|'.join(SPLITS[1:])}))?_text_document$")
 
@@ -42,9 +41,8 @@ def find_indexed(path: Path) -> tuple[bool, Stems] | None:
         prefix = index.stem[: suffix.start()] if suffix else index.stem
         key, split = suffix.groups() if suffix else (None, None)
         if is_folder or prefix == path.name:
-            groups.setdefault((prefix, bool(key)), {})[key or split or "train"] = index.with_suffix(
-                ""
-            )
+            stems = groups.setdefault((prefix, bool(key)), {})
+            stems[key or split or "train"] = index.with_suffix("")
     if len(groups) > 1:
         one, other = (next(iter(stems.values())).name for stems in list(groups.values())[:2])
         raise MindshardError(f"{path}: has several sets, such as {one} and {other}. Name one file.")
@@ -68,10 +66,10 @@ def _read_index(path: Path) -> tuple[np.dtype[np.int64], IntVector]:
     """The type of the values, and the byte at which each document begins and the last one ends."""
     damaged = MindshardError(f"{path}: is damaged, or not an index of Megatron's. Copy it again.")
     with path.open("rb") as index:
-        header = index.read(_HEADER.size).ljust(_HEADER.size, b"\0")
-        magic, version, code, sequences, count = _HEADER.unpack(header)
-        is_whole = path.stat().st_size >= _HEADER.size + 12 * sequences + 8 * count
-        if (magic, version) != (b"MMIDIDX\0\0", 1) or not is_whole or not count:
+        header = index.read(HEADER.size).ljust(HEADER.size, b"\0")
+        magic, version, code, sequences, count = HEADER.unpack(header)
+        is_whole = path.stat().st_size >= HEADER.size + 12 * sequences + 8 * count
+        if (magic, version) != (MAGIC, VERSION) or not is_whole or not count:
             raise damaged
         if code not in _TYPES:
             raise MindshardError(f"{path}: describes values that are not whole numbers.")

@@ -8,30 +8,23 @@ import numpy as np
 
 from converters.checks.diff.sample import Sample
 from converters.core.arrays import IGNORE, BoolVector, IntVector
-from converters.core.manifest import Manifest
-from converters.export.documents import has_only_text
-from converters.layouts.packing import rows_of_bins
-from converters.readers.shards import Shards
+from converters.export.documents import document_end, has_only_text
+from converters.export.segments import Origin, StoredSplit
 
 _SHORTEST_START = 8
 
 
-def document_end(manifest: Manifest) -> int | None:
-    chosen = manifest.recipe.document_end_id
-    return manifest.special_ids.eos if chosen is None else chosen
-
-
 class Joiner:
-    def __init__(self, shards: Shards, segments: Callable[[IntVector], Iterator[Sample]]) -> None:
-        assert shards.output and shards.samples is not None
-        self._shards, self._table, self._segments = shards, shards.samples, segments
-        self._manifest = shards.output.manifest
-        self._recipe, self._end = self._manifest.recipe, document_end(self._manifest)
-        self._cuts = len(self._table) - self._manifest.splits[shards.split].samples
-        self._rows = np.arange(len(shards), dtype=np.int32)
+    def __init__(
+        self, split: StoredSplit, segments: Callable[[IntVector], Iterator[Sample]]
+    ) -> None:
+        self._split, self._table, self._segments = split, split.table, segments
+        self._recipe, self._end = split.manifest.recipe, document_end(split.manifest)
+        self._cuts = len(split.table) - split.manifest.splits[split.name].samples
+        self._rows = np.arange(len(split.shards), dtype=np.int32)
 
     def samples(self) -> Iterator[Sample]:
-        if not self._shards.is_packed:
+        if not self._split.shards.is_packed:
             return self._documents_in_order()
         if not self._cuts:
             return self._segments(self._rows)
@@ -42,14 +35,10 @@ class Joiner:
         has_end = segment.ids[-1] == self._end
         return not has_end and np.array_equal(segment.ids[1:], segment.labels[1:])
 
-    def _origins(self) -> IntVector:
-        origins: IntVector = self._table["file"].astype(np.int64) << 32 | self._table["record"]
-        return origins
-
     def _is_last_of_record(self) -> BoolVector:
         is_last = np.ones(len(self._table), np.bool_)
         if self._cuts:
-            origins = self._origins()
+            origins = self._split.origin_keys()
             order = origins.argsort(kind="stable")
             origins.sort()
             is_last[order[:-1]] = origins[1:] != origins[:-1]
@@ -57,8 +46,8 @@ class Joiner:
 
     def _documents_in_order(self) -> Iterator[Sample]:
         """Rows of dialogues may stand between the pieces of a document."""
-        is_text, is_last = has_only_text(self._manifest), self._is_last_of_record()
-        unfinished: dict[tuple[int, int], list[Sample]] = {}
+        is_text, is_last = has_only_text(self._split.manifest), self._is_last_of_record()
+        unfinished: dict[Origin, list[Sample]] = {}
         row, used = -1, 0
         for entry, segment in enumerate(self._segments(self._rows)):
             row, used = segment.row, len(segment.ids) + used * (segment.row == row)
@@ -113,14 +102,10 @@ class Joiner:
 
     def _scattered(self) -> Iterator[Sample]:
         """A long document's earlier pieces fill a row each, in the order of the packer's bins."""
-        table, count = self._table, len(self._rows)
-        is_full = np.zeros(count, np.bool_)
-        is_full[table["row"][table["length"] == self._recipe.seq_length]] = True
-        by_bin = rows_of_bins(self._recipe.seed, count)
-        rows = by_bin[is_full[by_bin]]
+        rows, count = self._split.full_packs(), len(self._rows)
         rows = rows[np.fromiter(map(self._is_unfinished, self._segments(rows)), np.bool_)]
-        origins = self._origins()
-        owners = origins[self._shards.sample_bounds[rows]]
+        origins = self._split.origin_keys()
+        owners = origins[self._split.shards.sample_bounds[rows]]
         order = owners.argsort(kind="stable")
         rows, owners = rows[order], owners[order]
         origins.sort()
