@@ -12,7 +12,7 @@ from converters.cli.command import FAULT_FOUND, Command, say, show_json
 from converters.core.wording import counted
 
 if TYPE_CHECKING:
-    from converters.checks.diff.result import Diff, Example, Excerpt
+    from converters.checks.diff.result import Diff, ExcerptPair, TokenExcerpt
 
 _KINDS_SHOWN = 12
 
@@ -95,7 +95,7 @@ def _verdict(result: "Diff") -> str:
     return "A and B DIFFER."
 
 
-def _example_lines(example: "Example") -> Iterator[str]:
+def _example_lines(example: "ExcerptPair") -> Iterator[str]:
     from converters.cli.transcript import barred, one_line
 
     sides = {name: one for name, one in (("A", example.a), ("B", example.b)) if one}
@@ -113,7 +113,7 @@ def _example_lines(example: "Example") -> Iterator[str]:
         yield from barred("  after", first.after, dim=True)
 
 
-def _state(excerpt: "Excerpt") -> str:
+def _state(excerpt: "TokenExcerpt") -> str:
     if not excerpt.tokens:
         return "nothing"
     if not excerpt.trained_tokens:

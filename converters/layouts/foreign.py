@@ -51,8 +51,12 @@ def first_to_last(marks: BoolMatrix) -> BoolMatrix:
     return np.logical_or.accumulate(marks, axis=1) & up_to_last(marks)
 
 
-def sample_bounds(columns: dict[str, IntVector], labels: IntVector, eos: int | None) -> list[int]:
-    """For one row's columns, by kind. With no mask, padding is one id that repeats at an end."""
+def guessed_bounds(columns: dict[str, IntVector], labels: IntVector, eos: int | None) -> list[int]:
+    """For one row's columns, by kind. With no mask, padding is one id that repeats at an end.
+
+    This must find trained padding too, and removes nothing. So it is bolder than `unpack`, which
+    removes only what cannot change the loss.
+    """
     ids = columns["tokens"]
     mask = columns.get("attention_mask", ids[:0])
     changes = np.flatnonzero(np.diff(ids)) + 1

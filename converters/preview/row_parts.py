@@ -44,9 +44,9 @@ def _parts_of_side(
         inputs = shards.output.manifest.inputs
         origins = [(inputs[file].name, record) for *_, file, record in entries.tolist()]
         if len(shards.sides) > 1:  # the table has only the longer one's length
-            bounds = foreign.sample_bounds(columns, labels, eos)
+            bounds = foreign.guessed_bounds(columns, labels, eos)
     else:
-        bounds = foreign.sample_bounds(columns, labels, eos)
+        bounds = foreign.guessed_bounds(columns, labels, eos)
         if not {"labels", "loss_mask"} & set(columns):  # trainers then mask the padding themselves
             labels[: bounds[0]] = labels[bounds[-1] :] = IGNORE
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from converters.checks.diff.compared import Compared, split_names
-from converters.checks.diff.findings import Finding, Pair
 from converters.checks.diff.kinds import SURVEYED_PAIRS, Kinds
 from converters.checks.diff.matching import UNPAIRED, Digests, has_ids_of, match_exactly
+from converters.checks.diff.mismatches import Mismatch, Pair
 from converters.checks.diff.pairing import pair_nearly_same
-from converters.checks.diff.result import Diff, Difference, Example, Move, SideSummary
+from converters.checks.diff.result import Diff, Difference, ExcerptPair, Move, SideSummary
 from converters.checks.diff.settings import changed_settings
 from converters.checks.diff.sides.detect import open_sides
 from converters.checks.diff.sides.own import OwnSide
@@ -110,10 +110,10 @@ def _differences(a: Compared, b: Compared, counts: Counter[str]) -> list[Differe
     def pair_at(place: int) -> Pair:
         return Pair(a.rest.samples[place], b.rest.samples[a.rest.partner[place]], texts)
 
-    def example(place: int, pair: Pair, finding: Finding) -> Example:
-        return Example(
-            a.excerpt(place, pair.samples[0], finding.where.a),
-            b.excerpt(a.rest.partner[place], pair.samples[1], finding.where.b),
+    def example(place: int, pair: Pair, mismatch: Mismatch) -> ExcerptPair:
+        return ExcerptPair(
+            a.excerpt(place, pair.samples[0], mismatch.where.a),
+            b.excerpt(a.rest.partner[place], pair.samples[1], mismatch.where.b),
         )
 
     surveyed = places
@@ -121,10 +121,10 @@ def _differences(a: Compared, b: Compared, counts: Counter[str]) -> list[Differe
         surveyed = np.unique(np.random.RandomState(0).choice(places, SURVEYED_PAIRS))
     kinds = Kinds(map(pair_at, surveyed.tolist()), texts)
     for place in places.data:
-        findings = list((pair := pair_at(place)).findings())
-        in_tokens = any(finding.in_tokens for finding in findings)
-        counts["other_tokens" if in_tokens else "other_mask" if findings else "same"] += 1
-        kinds.add(findings, partial(example, place, pair))
+        mismatches = list((pair := pair_at(place)).mismatches())
+        in_tokens = any(mismatch.in_tokens for mismatch in mismatches)
+        counts["other_tokens" if in_tokens else "other_mask" if mismatches else "same"] += 1
+        kinds.add(mismatches, partial(example, place, pair))
     return kinds.commonest_first()
 
 
@@ -134,7 +134,7 @@ def _lone_samples(a: Compared, b: Compared) -> Iterator[Difference]:
             place = int((side.rest.partner == UNPAIRED).argmax())
             sample = side.rest.samples[place]
             excerpt = side.excerpt(place, sample, slice(0, len(sample.ids)))
-            example = Example(excerpt, None) if side is a else Example(None, excerpt)
+            example = ExcerptPair(excerpt, None) if side is a else ExcerptPair(None, excerpt)
             yield Difference(
                 f"Only {name} has the sample, or this copy of it", "samples", count, example
             )

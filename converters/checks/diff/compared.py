@@ -8,7 +8,7 @@ import numpy as np
 
 from converters.checks.diff.matching import UNPAIRED
 from converters.checks.diff.pairing import Rest
-from converters.checks.diff.result import Excerpt
+from converters.checks.diff.result import TokenExcerpt
 from converters.checks.diff.sample import Sample
 from converters.checks.diff.sides.base import Side
 from converters.checks.diff.sketches import Runs
@@ -76,11 +76,11 @@ class Compared:
         self.rest.partner = np.full(len(self.numbers), UNPAIRED, np.int32)
         return runs
 
-    def excerpt(self, place: int, sample: Sample, span: slice) -> Excerpt:
+    def excerpt(self, place: int, sample: Sample, span: slice) -> TokenExcerpt:
         """`place` is the sample's in `rest`."""
         ids, labels, decoded = sample.ids, sample.labels[span], self.texts.decoded
         output = self.side.output
-        return Excerpt(
+        return TokenExcerpt(
             split=self._own_split(int(self.numbers[place])),
             row=sample.row,
             file=output.manifest.inputs[sample.input].name if output else None,

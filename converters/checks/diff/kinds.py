@@ -10,8 +10,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from converters.checks.diff.findings import Finding, Pair
-from converters.checks.diff.result import Difference, Example
+from converters.checks.diff.mismatches import Mismatch, Pair
+from converters.checks.diff.result import Difference, ExcerptPair
 from converters.checks.diff.texts import Texts
 
 SURVEYED_PAIRS = 400
@@ -20,8 +20,8 @@ _LEAST_REPEATS, _LEAST_SHARE, _MOST_KINDS = 3, 0.05, 200
 _Key = tuple[str, bytes, bytes]
 
 
-def _exact_key(finding: Finding) -> _Key:
-    return finding.exact_kind or "", finding.a.tobytes(), finding.b.tobytes()
+def _exact_key(mismatch: Mismatch) -> _Key:
+    return mismatch.exact_kind or "", mismatch.a.tobytes(), mismatch.b.tobytes()
 
 
 class Kinds:
@@ -29,9 +29,9 @@ class Kinds:
         self._texts, self._kinds, self._samples = texts, dict[_Key, Difference](), Counter[_Key]()
         exact, general = Counter[tuple[str, int]](), Counter[str]()
         for pair in survey:
-            findings = [finding for finding in pair.findings() if finding.exact_kind]
-            exact.update({(finding.kind, hash(_exact_key(finding))) for finding in findings})
-            general.update({finding.kind for finding in findings})
+            mismatches = [mismatch for mismatch in pair.mismatches() if mismatch.exact_kind]
+            exact.update({(mismatch.kind, hash(_exact_key(mismatch))) for mismatch in mismatches})
+            general.update({mismatch.kind for mismatch in mismatches})
         self._recurring = {
             key
             for (kind, key), count in exact.items()
@@ -39,24 +39,28 @@ class Kinds:
             >= max(min(_LEAST_REPEATS, max(2, general[kind])), _LEAST_SHARE * general[kind])
         }
 
-    def _key(self, finding: Finding) -> _Key:
-        if finding.exact_kind:
-            key = _exact_key(finding)
+    def _key(self, mismatch: Mismatch) -> _Key:
+        if mismatch.exact_kind:
+            key = _exact_key(mismatch)
             if key in self._kinds or hash(key) in self._recurring:
                 return key
             a, b = self._texts
-            if len(self._kinds) < _MOST_KINDS and a.is_markup(finding.a) and b.is_markup(finding.b):
+            if (
+                len(self._kinds) < _MOST_KINDS
+                and a.is_markup(mismatch.a)
+                and b.is_markup(mismatch.b)
+            ):
                 return key
-        return finding.kind, b"", b""
+        return mismatch.kind, b"", b""
 
-    def add(self, findings: list[Finding], example: Callable[[Finding], Example]) -> None:
+    def add(self, mismatches: list[Mismatch], example: Callable[[Mismatch], ExcerptPair]) -> None:
         """Of one pair, which counts once for each kind."""
-        for key, finding in {self._key(one): one for one in reversed(findings)}.items():
+        for key, mismatch in {self._key(one): one for one in reversed(mismatches)}.items():
             if key not in self._kinds:
                 a, b = self._texts
-                title = key[0].format(a=a.quoted(finding.a), b=b.quoted(finding.b))
-                of: Literal["tokens", "mask"] = "tokens" if finding.in_tokens else "mask"
-                self._kinds[key] = Difference(title, of, 0, example(finding))
+                title = key[0].format(a=a.quoted(mismatch.a), b=b.quoted(mismatch.b))
+                of: Literal["tokens", "mask"] = "tokens" if mismatch.in_tokens else "mask"
+                self._kinds[key] = Difference(title, of, 0, example(mismatch))
             self._samples[key] += 1
 
     def commonest_first(self) -> list[Difference]:

@@ -15,7 +15,7 @@ from converters.checks.diff import sketches as s
 from converters.checks.diff.matching import UNPAIRED
 from converters.checks.diff.sample import Sample
 from converters.checks.diff.sides.base import Side
-from converters.checks.diff.spool import Spool
+from converters.checks.diff.spool import SampleSpool
 from converters.core.arrays import IntVector
 
 _LARGEST_GROUP = 64
@@ -32,7 +32,7 @@ class Rest:
     """The samples of one side that have no exact partner."""
 
     def __init__(self, side: Side, samples: IO[bytes], sketches: IO[bytes]) -> None:
-        self.samples, self._sketches = Spool(samples), sketches
+        self.samples, self._sketches = SampleSpool(samples), sketches
         self._inputs = [one.sha256 for one in side.output.manifest.inputs] if side.output else []
         self.partner: IntVector = np.zeros(0, np.int32)
 

@@ -13,7 +13,7 @@ class SideSummary(msgspec.Struct, frozen=True):
     guesses: list[str]
 
 
-class Excerpt(msgspec.Struct, frozen=True, kw_only=True):
+class TokenExcerpt(msgspec.Struct, frozen=True, kw_only=True):
     """Some tokens of a sample, with the text around them."""
 
     split: str
@@ -30,16 +30,16 @@ class Excerpt(msgspec.Struct, frozen=True, kw_only=True):
     labels: list[int]
 
 
-class Example(msgspec.Struct, frozen=True):
-    a: Excerpt | None
-    b: Excerpt | None
+class ExcerptPair(msgspec.Struct, frozen=True):
+    a: TokenExcerpt | None
+    b: TokenExcerpt | None
 
 
 class Difference(msgspec.Struct, frozen=True):
     kind: str
     of: Literal["mask", "tokens", "samples"]
     samples: int
-    example: Example
+    example: ExcerptPair
 
 
 class ChangedSetting(msgspec.Struct, frozen=True):

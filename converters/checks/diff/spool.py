@@ -14,7 +14,7 @@ _IMAGE_HASH = 32
 _OWN_ID = -1  # no label has this value
 
 
-class Spool:
+class SampleSpool:
     """Labels are stored as runs, since most are their own token or untrained."""
 
     def __init__(self, file: IO[bytes]) -> None:

@@ -86,7 +86,7 @@ def _from_mask(mask: IntVector, length: int, where: str) -> tuple[BoolVector, In
 
 def _text(shards: Shards, number: int, ids: IntVector, labels: IntVector) -> slice:
     if shards.samples is None:
-        start, end = foreign.sample_bounds({"tokens": ids, "labels": labels}, labels, None)
+        start, end = foreign.guessed_bounds({"tokens": ids, "labels": labels}, labels, None)
         return slice(start, end)
     real = np.flatnonzero(shards.real_positions([number], len(ids))[0])
     return slice(int(real[0]), int(real[-1]) + 1)

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from converters import diff
-from converters.checks.diff.edits import token_edits
+from converters.checks.diff.hunks import token_hunks
 from converters.checks.diff.sample import sample_of
 from tests.checks.diff.support import (
     BOT,
@@ -146,7 +146,7 @@ def test_the_edits_turn_one_sample_into_the_other():
     for _ in range(500):
         a, b = (rng.integers(0, 3, rng.integers(1, 30)) for _ in "ab")
         rebuilt, done = [], 0
-        for edit in token_edits(sample_of(a, a, 0), sample_of(b, b, 0)):
+        for edit in token_hunks(sample_of(a, a, 0), sample_of(b, b, 0)):
             assert edit.a.start >= done and len(rebuilt) + edit.a.start - done == edit.b.start
             rebuilt += [*a[done : edit.a.start], *b[edit.b]]
             done = edit.a.stop

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converters.checks.diff.edits import Edit, token_edits
+from converters.checks.diff.hunks import Hunk, token_hunks
 from converters.checks.diff.sample import Sample
 from converters.checks.diff.texts import Texts
 from converters.core.arrays import IGNORE, TokenIds
@@ -16,9 +16,9 @@ _NOTHING: TokenIds = np.zeros(0, np.int32)
 _LONGEST_ENDING = 2  # tokens that a template writes after its stop token
 
 
-class Finding(NamedTuple):
+class Mismatch(NamedTuple):
     in_tokens: bool  # or only in what is trained
-    where: Edit
+    where: Hunk
     kind: str
     exact_kind: str | None = None  # for tokens that recur, with the gaps {a} and {b}
     a: TokenIds = _NOTHING
@@ -29,20 +29,20 @@ class Pair:
     def __init__(self, a: Sample, b: Sample, texts: tuple[Texts, Texts]) -> None:
         self.samples, self._texts = (a.closed_like(b), b.closed_like(a)), texts
 
-    def findings(self) -> Iterator[Finding]:
+    def mismatches(self) -> Iterator[Mismatch]:
         a, b = self.samples
-        ends = Edit(slice(len(a.ids), len(a.ids)), slice(len(b.ids), len(b.ids)))
+        ends = Hunk(slice(len(a.ids), len(a.ids)), slice(len(b.ids), len(b.ids)))
         i = j = 0
-        for edit in [*token_edits(a, b), ends]:
+        for hunk in [*token_hunks(a, b), ends]:
             skip = int(0 in (i, j))  # a first token has no label
-            yield from self._in_labels(i + skip, j + skip, edit.a.start - i - skip)
-            if edit is not ends:
-                yield self._in_tokens(edit)
-            i, j = edit.a.stop, edit.b.stop
+            yield from self._in_labels(i + skip, j + skip, hunk.a.start - i - skip)
+            if hunk is not ends:
+                yield self._in_tokens(hunk)
+            i, j = hunk.a.stop, hunk.b.stop
         if a.images != b.images:
-            yield Finding(True, ends, "The images differ")
+            yield Mismatch(True, ends, "The images differ")
         if a.trains_padding != b.trains_padding:
-            yield Finding(False, ends, f"{_NAMES[b.trains_padding]} also trains its padding")
+            yield Mismatch(False, ends, f"{_NAMES[b.trains_padding]} also trains its padding")
 
     def _is_trained(self, side: int, place: int) -> bool:
         labels = self.samples[side].labels
@@ -52,7 +52,7 @@ class Pair:
         is_control = self.samples[side].ids[place - 1] in self._texts[side].controls
         return is_control and self._is_trained(side, place - 1)
 
-    def _in_labels(self, i: int, j: int, length: int) -> Iterator[Finding]:
+    def _in_labels(self, i: int, j: int, length: int) -> Iterator[Mismatch]:
         if length <= 0:
             return
         a, b = self.samples
@@ -66,21 +66,21 @@ class Pair:
         cases = differs * np.where(is_mask_only, 1 + (first == IGNORE), 3)
         changes = (cases[1:] != cases[:-1]).nonzero()[0] + 1
         for start, stop in pairwise([0, *changes.tolist(), length]):
-            where = Edit(slice(i + start, i + stop), slice(j + start, j + stop))
+            where = Hunk(slice(i + start, i + stop), slice(j + start, j + stop))
             if cases[start] == 3:
                 exact = "A has {a} as the label where B has {b}"
-                yield Finding(
+                yield Mismatch(
                     False, where, "The labels differ", exact, a.labels[where.a], b.labels[where.b]
                 )
             elif cases[start]:
                 yield self._trained_by(int(cases[start]) - 1, where)
 
-    def _trained_by(self, side: int, where: Edit) -> Finding:
+    def _trained_by(self, side: int, where: Hunk) -> Mismatch:
         name, other, span = _NAMES[side], 1 - side, where[1 - side]
         before, after = self._is_trained(other, span.start - 1), self._is_trained(other, span.stop)
         follows_stop = self._follows_stop(other, span.start)
         if after and (follows_stop or 1 in (where.a.start, where.b.start)):
-            return Finding(False, where, f"{name} also trains the prompt")
+            return Mismatch(False, where, f"{name} also trains the prompt")
         if before and after:
             place = "between trained tokens"
         elif before:
@@ -90,13 +90,13 @@ class Pair:
         else:
             place = f"in a turn that {_NAMES[other]} does not train"
         kind, exact = (f"{name} also trains {what} {place}" for what in ("tokens", _gap(side)))
-        return Finding(False, where, kind, exact, *self._only(side, where))
+        return Mismatch(False, where, kind, exact, *self._only(side, where))
 
-    def _only(self, side: int, where: Edit) -> tuple[TokenIds, TokenIds]:
+    def _only(self, side: int, where: Hunk) -> tuple[TokenIds, TokenIds]:
         ids = self.samples[side].ids[where[side]]
         return (_NOTHING, ids) if side else (ids, _NOTHING)
 
-    def _in_tokens(self, where: Edit) -> Finding:
+    def _in_tokens(self, where: Hunk) -> Mismatch:
         a, b = (sample.ids[span] for sample, span in zip(self.samples, where, strict=True))
         labels = (sample.labels[span] for sample, span in zip(self.samples, where, strict=True))
         is_trained = any(own.max(initial=IGNORE) != IGNORE for own in labels)
@@ -106,13 +106,13 @@ class Pair:
         if (text := self._texts[0].spelling(a)) and text == self._texts[1].spelling(b):
             in_a, in_b = self._texts[0].count_controls(a), self._texts[1].count_controls(b)
             if in_a == in_b:
-                return Finding(True, where, "The same text is cut into other tokens")
+                return Mismatch(True, where, "The same text is cut into other tokens")
             name, other = _NAMES[in_b > in_a], _NAMES[in_b < in_a]
-            return Finding(True, where, f"{name} has a control token where {other} has its text")
+            return Mismatch(True, where, f"{name} has a control token where {other} has its text")
         exact = f"A has {{a}} where B has {{b}}, {place}"
-        return Finding(True, where, f"The tokens differ {place}", exact, a, b)
+        return Mismatch(True, where, f"The tokens differ {place}", exact, a, b)
 
-    def _added_by(self, side: int, where: Edit, place: str) -> Finding:
+    def _added_by(self, side: int, where: Hunk, place: str) -> Mismatch:
         name, span, exact_place = _NAMES[side], where[side], place
         if span.start == 0:
             place = exact_place = "at the start"
@@ -124,7 +124,7 @@ class Pair:
             exact_place = "before an answer"
         state = "trained" if self._is_trained(side, span.stop - 1) else "untrained"
         exact = f"{name} also has {_gap(side)} {exact_place}, {state}"
-        return Finding(
+        return Mismatch(
             True, where, f"{name} has more tokens {place}", exact, *self._only(side, where)
         )
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 from converters.checks.diff.sample import Sample
 from converters.core.arrays import IGNORE, TokenIds
 
-# So many equal tokens end an edit. An answer often quotes a few tokens of its prompt.
+# So many equal tokens end a hunk. An answer often quotes a few tokens of its prompt.
 _IF_TRAINED_ALIKE, _IN_ANY_CASE = 3, 8
 
 _Run = tuple[int, ...]
 
 
-class Edit(NamedTuple):
+class Hunk(NamedTuple):
     """What each side has in the same place. One of the two may be empty."""
 
     a: slice
@@ -29,23 +29,23 @@ class _Tokens:
         return (*short, state), tuple(self.ids[place : place + _IN_ANY_CASE])
 
 
-def token_edits(a: Sample, b: Sample) -> list[Edit]:
+def token_hunks(a: Sample, b: Sample) -> list[Hunk]:
     i = j = _same_at_start(a.ids, b.ids)
     tail = _same_at_start(a.ids[i:][::-1], b.ids[j:][::-1])
     end_a, end_b = len(a.ids) - tail, len(b.ids) - tail
     if i == end_a and j == end_b:
         return []
     left, right = _Tokens(a), _Tokens(b)
-    edits: list[Edit] = []
+    hunks: list[Hunk] = []
     while i < end_a or j < end_b:
         if i < end_a and j < end_b and left.ids[i] == right.ids[j]:
             i, j = i + 1, j + 1
             continue
         next_i, next_j = _resumed(left, right, range(i, end_a), range(j, end_b))
-        edit = Edit(slice(i, next_i), slice(j, next_j))
-        edits.append(_slid_back(a, b, edit, edits[-1].a.stop if edits else 0))
+        hunk = Hunk(slice(i, next_i), slice(j, next_j))
+        hunks.append(_slid_back(a, b, hunk, hunks[-1].a.stop if hunks else 0))
         i, j = next_i, next_j
-    return edits
+    return hunks
 
 
 def _same_at_start(a: TokenIds, b: TokenIds) -> int:
@@ -69,16 +69,16 @@ def _resumed(left: _Tokens, right: _Tokens, in_a: range, in_b: range) -> tuple[i
     return in_a.start + best[0], in_b.start + best[1]
 
 
-def _slid_back(a: Sample, b: Sample, edit: Edit, limit: int) -> Edit:
+def _slid_back(a: Sample, b: Sample, hunk: Hunk, limit: int) -> Hunk:
     """An added turn begins like the turn after it, so at first it is found a token late."""
-    is_addition = edit.a.start == edit.a.stop or edit.b.start == edit.b.stop
-    if not is_addition or edit.a.stop == len(a.ids):
-        return edit
+    is_addition = hunk.a.start == hunk.a.stop or hunk.b.start == hunk.b.stop
+    if not is_addition or hunk.a.stop == len(a.ids):
+        return hunk
     steps = 0
-    while edit.a.start - steps > limit:
-        i, j = edit.a.stop - steps - 1, edit.b.stop - steps - 1
+    while hunk.a.start - steps > limit:
+        i, j = hunk.a.stop - steps - 1, hunk.b.stop - steps - 1
         has_same_state = (a.labels[i] == IGNORE) == (b.labels[j] == IGNORE)
         if a.ids[i] != b.ids[j] or not (has_same_state or 0 in (i, j)):
             break
         steps += 1
-    return Edit(*(slice(span.start - steps, span.stop - steps) for span in edit))
+    return Hunk(*(slice(span.start - steps, span.stop - steps) for span in hunk))
