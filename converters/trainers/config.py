@@ -9,7 +9,7 @@ import msgspec
 from converters.core.errors import MindshardError
 from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.encoding.vocabularies.model_files import ModelFiles
-from converters.trainers.job import Dataset, Model, Parallelism, TrainingJob
+from converters.trainers.job import DatasetConfig, ModelConfig, Parallelism, TrainingJob
 from converters.trainers.models import Family, find_class, guess, unread_options
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ _SPLIT_BY_STRATEGY = (1, 2, "semi_auto_parallel", "auto_parallel")
 
 class _Task(msgspec.Struct):
     type: str = ""
-    dataset_config: Dataset | None = None
+    dataset_config: DatasetConfig | None = None
 
 
 class _Runner(msgspec.Struct):
@@ -60,8 +60,8 @@ class _File(msgspec.Struct):
     micro_batch_interleave_num: int = 1
     trainer: dict[str, Any] = {}
     model: dict[str, Any] = {}
-    train_dataset: Dataset | None = None
-    eval_dataset: Dataset | None = None
+    train_dataset: DatasetConfig | None = None
+    eval_dataset: DatasetConfig | None = None
     train_dataset_task: _Task = msgspec.field(default_factory=_Task)
     eval_dataset_task: _Task = msgspec.field(default_factory=_Task)
     runner_config: _Runner = msgspec.field(default_factory=_Runner)
@@ -100,10 +100,11 @@ def training_job(content: dict[str, Any], path: Path, split: str = "train") -> T
     forward = known.forward if known else forward
     defaults = {"pad_token_id": known.default_pad} if known else {}
     named = {"type": f"{module}.{name}" if module and not known else name}
-    model = checked(defaults | model_settings | named, Model, f"{path}: model")
-    loader_settings = content
-    for key in (*dataset_keys, "data_loader" if is_graph else "dataloader"):
-        loader_settings = loader_settings[key]
+    model = checked(defaults | model_settings | named, ModelConfig, f"{path}: model")
+    dataset_settings = content
+    for key in dataset_keys:
+        dataset_settings = dataset_settings[key]
+    loader_settings = dataset_settings["data_loader" if is_graph else "dataloader"]
     return TrainingJob(
         path=path,
         content=content,
@@ -118,6 +119,7 @@ def training_job(content: dict[str, Any], path: Path, split: str = "train") -> T
         dataset_class=task.type,
         dataset=dataset,
         dataset_keys=dataset_keys,
+        dataset_settings=dataset_settings,
         loader=loader,
         loader_settings={str(key): value for key, value in loader_settings.items()},
         model=model,
@@ -149,6 +151,8 @@ def _ranks(file: _File) -> Parallelism:
         full_batch=parallel.full_batch,
         strategy=strategy,
         micro_batches=micro_batches * file.micro_batch_interleave_num if is_split else 1,
+        accumulation_steps=steps,
+        pipeline_stages=sizes.pipeline_stage,
         sequence_parts=sizes.seq_split_num,
     )
 

@@ -17,7 +17,7 @@ REMOVED = object()
 
 
 @dataclass(frozen=True)
-class Edit:
+class YamlEdit:
     keys: Keys
     value: Any  # or REMOVED
     with_aliases: bool = False  # whether every alias of the old value changes too

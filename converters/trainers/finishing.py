@@ -15,7 +15,7 @@ from converters.layouts.registry import LAYOUTS
 from converters.layouts.targets import ALIGNED, PACKED, PAIRED, SHIFTED, trainers_of
 from converters.mindrecord.reader import ShardSet
 from converters.trainers.config import read_training_job, training_job
-from converters.trainers.edits import REMOVED, Edit, SameAs
+from converters.trainers.edits import REMOVED, SameAs, YamlEdit
 from converters.trainers.evaluation.validation import EvaluationRows, Validation, copy_files
 from converters.trainers.evaluation.wiring import Wiring, needs_copy, wiring
 from converters.trainers.findings import Finding, Findings
@@ -164,16 +164,15 @@ def _taken(job: TrainingJob, rows: SplitDescription) -> dict[str, str]:
     return {name: kind for name, kind in rows.columns.items() if kind in job.kind.takes}
 
 
-def _data_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
+def _data_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[YamlEdit]:
     taken = _taken(job, rows)
     columns, arguments = [*taken], [COLUMNS[kind].argument for kind in taken.values()]
-    given, dataset = job.loader_settings, job.dataset_keys
+    dataset = job.dataset_keys
     loader: dict[str, Any] = {"type": "MindDataset"}
     files: dict[str, Any] = {"dataset_files": [*map(str, rows.shards)]}
     kept: dict[str, Any] = {"shuffle": job.shuffles}
-    count = given.get("num_samples")
-    if job.loader.type == "MindDataset" and type(count) is int and count > 0:
-        kept["num_samples"] = count
+    if job.loader.type == "MindDataset" and job.row_limit:
+        kept["num_samples"] = job.row_limit
     if job.trainer == "pynative":
         if columns != arguments or any(p.suffix != ".mindrecord" for p in rows.shards):
             raise MindshardError(
@@ -181,34 +180,34 @@ def _data_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
                 f"columns. Convert into a folder, with --target {SHIFTED}."
             )
         loader |= files | {"column_names": columns}
-        yield Edit((*dataset, "dataloader"), loader | kept)
+        yield YamlEdit((*dataset, "dataloader"), loader | kept)
         if job.dataset.balance_enabled:
-            yield Edit((*dataset, "balance_enabled"), False)
+            yield YamlEdit((*dataset, "balance_enabled"), False)
         if rows.seed is not None:
-            yield Edit(("training", "seed"), rows.seed, with_aliases=True)
+            yield YamlEdit(("training", "seed"), rows.seed, with_aliases=True)
         return
 
     loader |= {"dataset_dir": str(rows.named_by)} if rows.named_by else files
-    yield Edit((*dataset, "data_loader"), loader | kept)
-    yield Edit((*dataset, "input_columns"), columns)
-    yield Edit((*dataset, "construct_args_key"), arguments)
-    yield Edit((*dataset, "output_columns"), columns if job.compares else REMOVED)
+    yield YamlEdit((*dataset, "data_loader"), loader | kept)
+    yield YamlEdit((*dataset, "input_columns"), columns)
+    yield YamlEdit((*dataset, "construct_args_key"), arguments)
+    yield YamlEdit((*dataset, "output_columns"), columns if job.compares else REMOVED)
     if job.dataset.drop_remainder is None:
-        yield Edit((*dataset, "drop_remainder"), True)
+        yield YamlEdit((*dataset, "drop_remainder"), True)
     for switch in ("eod_reset", "dynamic_batch"):
         if getattr(job.dataset, switch):
-            yield Edit((*dataset, switch), False)
-    yield Edit(("train_dataset_task", "type"), job.kind.dataset_class)
+            yield YamlEdit((*dataset, switch), False)
+    yield YamlEdit(("train_dataset_task", "type"), job.kind.dataset_class)
     seed = job.seed if rows.seed is None else rows.seed
-    yield Edit(("seed",), seed, with_aliases=True)
+    yield YamlEdit(("seed",), seed, with_aliases=True)
     if job.dataset.seed is not None:  # which the trainer replaces with that one
-        yield Edit((*dataset, "seed"), seed)
+        yield YamlEdit((*dataset, "seed"), seed)
     yield from _strategy_edits(job, rows, taken)
 
 
 def _strategy_edits(
     job: TrainingJob, rows: SplitDescription, taken: dict[str, str]
-) -> Iterator[Edit]:
+) -> Iterator[YamlEdit]:
     ranks = job.ranks
     must_split = not ranks.full_batch or (
         "sample_ends" in taken.values() and ranks.data_parallel > 1
@@ -222,39 +221,39 @@ def _strategy_edits(
         # The user may also split a column along its length.
         rest = old[name][1:] if len(old.get(name, ())) == len(usual) else usual[1:]
         strategy.append([first, *rest])
-    yield Edit(("parallel", "dataset_strategy"), strategy)
-    yield Edit(("parallel", "full_batch"), False)
+    yield YamlEdit(("parallel", "dataset_strategy"), strategy)
+    yield YamlEdit(("parallel", "full_batch"), False)
 
 
-def _model_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[Edit]:
+def _model_edits(job: TrainingJob, rows: SplitDescription) -> Iterator[YamlEdit]:
     model, keys, layout = job.model, job.model_keys, rows.layout
-    yield Edit((*keys, "seq_length"), rows.seq_length, with_aliases=True)
+    yield YamlEdit((*keys, "seq_length"), rows.seq_length, with_aliases=True)
     if rows.pad is not None:
         keeps_pad = _has_safe_pad(job, rows)
-        yield Edit((*keys, "pad_token_id"), model.pad_token_id if keeps_pad else rows.pad)
+        yield YamlEdit((*keys, "pad_token_id"), model.pad_token_id if keeps_pad else rows.pad)
     if model.ignore_token_id != IGNORE:
-        yield Edit((*keys, "ignore_token_id"), IGNORE)
+        yield YamlEdit((*keys, "ignore_token_id"), IGNORE)
     if job.compares:
         for key, value in (DPO_WEIGHTS | model.rl_config | {"rl_type": "dpo"}).items():
-            yield Edit((*keys, "rl_config", key), value)
-        yield Edit((*keys, "dataset_config", "use_data_packing"), False)
+            yield YamlEdit((*keys, "rl_config", key), value)
+        yield YamlEdit((*keys, "dataset_config", "use_data_packing"), False)
     if (job.can_skip_shift or job.compares) and model.input_sliced_sig != layout.labels_shifted:
-        yield Edit((*keys, "input_sliced_sig"), layout.labels_shifted)
+        yield YamlEdit((*keys, "input_sliced_sig"), layout.labels_shifted)
     if job.acts_on("eod_reset"):  # it would need a column of its own converter
-        yield Edit((*keys, "eod_reset"), False)
+        yield YamlEdit((*keys, "eod_reset"), False)
     if job.acts_on("use_attn_mask_compression") and rows.seq_length < SHORTEST_COMPRESSED_MASK:
-        yield Edit((*keys, "use_attn_mask_compression"), False)
+        yield YamlEdit((*keys, "use_attn_mask_compression"), False)
     has_ends = "sample_ends" in rows.columns.values()
     if model.use_eod_attn_mask_compression != has_ends:
-        yield Edit((*keys, "use_eod_attn_mask_compression"), has_ends)
+        yield YamlEdit((*keys, "use_eod_attn_mask_compression"), has_ends)
     if has_ends:
-        yield Edit((*keys, "use_flash_attention"), True)
+        yield YamlEdit((*keys, "use_flash_attention"), True)
         if model.attention_dropout:  # MindFormers would, with only a line in its log
-            yield Edit((*keys, "attention_dropout"), 0.0)
+            yield YamlEdit((*keys, "attention_dropout"), 0.0)
     elif job.can_compress_mask(rows.seq_length, rows.pads_left):
         holds_zero = 0 in (rows.text_ids or ())
         if job.needs_compressed_mask or (job.may_hide_zero and holds_zero):
-            yield Edit((*keys, "use_attn_mask_compression"), True)
+            yield YamlEdit((*keys, "use_attn_mask_compression"), True)
 
 
 def _has_safe_pad(job: TrainingJob, rows: SplitDescription) -> bool:

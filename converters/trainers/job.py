@@ -14,19 +14,19 @@ _LEGACY_ARGUMENTS = ["input_ids", "labels", "input_position", "position_ids", "a
 _DPO_ARGUMENTS = ["chosen_attention_mask", "chosen_index_packed", "chosen_input_ids"]  # and so on
 
 
-class Loader(msgspec.Struct):
+class LoaderConfig(msgspec.Struct):
     type: str = "MindDataset"
     dataset_dir: str = ""
     dataset_files: str | list[str] = ""
 
 
-class PynativeLoader(Loader):
+class PynativeLoaderConfig(LoaderConfig):
     column_names: list[str] = msgspec.field(default_factory=lambda: ["input_ids", "labels"])
 
 
-class Dataset(msgspec.Struct):
-    data_loader: Loader | None = None  # the graph trainer's spelling
-    dataloader: PynativeLoader | None = None  # the PyNative trainer's
+class DatasetConfig(msgspec.Struct):
+    data_loader: LoaderConfig | None = None  # the graph trainer's spelling
+    dataloader: PynativeLoaderConfig | None = None  # the PyNative trainer's
     input_columns: list[str] = []
     output_columns: list[str] = []
     construct_args_key: list[str] = []
@@ -38,7 +38,7 @@ class Dataset(msgspec.Struct):
     balance_enabled: bool = False
 
 
-class Model(msgspec.Struct):
+class ModelConfig(msgspec.Struct):
     type: str = ""  # its class, or else the name that the YAML has for it
     seq_length: int | None = None
     vocab_size: int | None = None
@@ -63,6 +63,10 @@ class Model(msgspec.Struct):
     rl_config: dict[str, Any] = {}
     dataset_config: dict[str, Any] = {}
 
+    @property
+    def id_count(self) -> int | None:
+        return self.padded_vocab_size or self.vocab_size
+
 
 @dataclass(frozen=True)
 class Parallelism:
@@ -74,6 +78,8 @@ class Parallelism:
     full_batch: bool
     strategy: list[list[int]] | None
     micro_batches: int  # in one step
+    accumulation_steps: int
+    pipeline_stages: int
     sequence_parts: int
 
     @property
@@ -96,11 +102,12 @@ class TrainingJob:
     fine_tunes: bool
     is_whole: bool  # or else some keys, which are to be merged into a job
     dataset_class: str
-    dataset: Dataset
+    dataset: DatasetConfig
     dataset_keys: tuple[str, ...]  # where it stands in the YAML
-    loader: Loader
-    loader_settings: dict[str, Any]  # all of them, null ones too
-    model: Model
+    dataset_settings: dict[str, Any]  # all of them, null ones too
+    loader: LoaderConfig
+    loader_settings: dict[str, Any]  # the same
+    model: ModelConfig
     model_settings: dict[str, Any]  # all of them
     model_keys: tuple[str, ...]
     evaluates: bool  # `dataset` is the YAML's eval_dataset
@@ -127,6 +134,11 @@ class TrainingJob:
         """In the PyNative trainer, a loader that does not say so keeps the order."""
         given = self.loader_settings.get("shuffle")
         return self.trainer == "graph" if given is None else str(given).lower() != "false"
+
+    @property
+    def row_limit(self) -> int | None:
+        count = self.loader_settings.get("num_samples")
+        return count if type(count) is int and count > 0 else None
 
     @property
     def handlers(self) -> list[dict[str, Any]]:
@@ -161,7 +173,7 @@ class TrainingJob:
         loader = self.loader
         return (
             loader.column_names
-            if isinstance(loader, PynativeLoader)
+            if isinstance(loader, PynativeLoaderConfig)
             else self.dataset.input_columns
         )
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from converters.core.errors import MindshardError
 from converters.mindrecord.discovery import looks_like_shard
 from converters.trainers.config import read_training_job
+from converters.trainers.findings import some_of
 from converters.trainers.job import TrainingJob
 from converters.trainers.rules import DATASET_CLASSES
 
@@ -39,9 +40,7 @@ def read_job_order(path: Path, shard_names: list[str] | None = None) -> JobOrder
 
 def job_order(job: TrainingJob, shard_names: list[str] | None = None) -> JobOrder:
     """With `shard_names`, also makes sure that the job reads those files in that order."""
-    dataset = content = job.content
-    for key in job.dataset_keys:
-        dataset = dataset[key]
+    dataset, content = job.dataset_settings, job.content
     try:
         _check_loader(job)
         _check_dataset(job, dataset)
@@ -142,7 +141,7 @@ def _check_files(job: TrainingJob, shard_names: list[str]) -> None:
     read = _files_read(job, shard_names)
     if read != shard_names:
         raise _CannotFollow(
-            f"It reads {_listed(read)}, but this set is {_listed(shard_names)}. "
+            f"It reads [{some_of(read)}], but this set is [{some_of(shard_names)}]. "
             "Use the YAML that `convert --train-config` or `doctor --fix` wrote for this set. "
             "Or list its shards under dataset_files, in that order."
         )
@@ -172,8 +171,3 @@ def _in_folder(folder: Path, shard_names: list[str]) -> list[str]:
         return sorted(shard_names)
     paths = sorted(str(path) for path in folder.rglob("*") if looks_like_shard(path.name))
     return [Path(path).name for path in paths]
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return f"[{', '.join(names[:3])}{more}]"

@@ -18,14 +18,14 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from converters.core.errors import MindshardError
 from converters.core.files.typed_yaml import parse_own_yaml
 from converters.trainers.config import content_with_bases
-from converters.trainers.edits import REMOVED, Edit, Keys, SameAs
+from converters.trainers.edits import REMOVED, Keys, SameAs, YamlEdit
 
 # A conversion tries its edits twice before it makes them, and ruamel is slow.
 _recent: dict[tuple[str, bytes, str], tuple[str, tuple[str, ...]]] = {}
 _MOST_RECENT = 64
 
 
-def edited_yaml(path: Path, edits: list[Edit]) -> tuple[str, tuple[str, ...]]:
+def edited_yaml(path: Path, edits: list[YamlEdit]) -> tuple[str, tuple[str, ...]]:
     """The new text, and a line for each value that has changed."""
     try:
         source = path.read_text("utf-8-sig")
@@ -41,7 +41,7 @@ def edited_yaml(path: Path, edits: list[Edit]) -> tuple[str, tuple[str, ...]]:
 
 
 def _edited(
-    path: Path, source: str, expected: dict[str, Any], edits: list[Edit]
+    path: Path, source: str, expected: dict[str, Any], edits: list[YamlEdit]
 ) -> tuple[str, tuple[str, ...]]:
     library = YAML()
     library.preserve_quotes, library.width = True, 1 << 20
@@ -110,7 +110,7 @@ def _node(value: Any, document: Any) -> Any:
     return DoubleQuotedScalarString(value) if isinstance(value, str) else value
 
 
-def _apply(document: Any, edit: Edit) -> list[Keys]:
+def _apply(document: Any, edit: YamlEdit) -> list[Keys]:
     """Returns where it has changed something."""
     old, new, places = _found(document, edit.keys), _node(edit.value, document), [edit.keys]
     if edit.with_aliases and isinstance(old, ScalarInt) and old.yaml_anchor():

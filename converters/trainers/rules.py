@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from converters.core.notices import Notice, warning
 from converters.layouts.columns import COLUMNS
 from converters.layouts.targets import PACKED, SHIFTED
+from converters.mindrecord.reader import ShardSet
 from converters.trainers.findings import Finding, Findings, caution
 from converters.trainers.job import TrainingJob
 from converters.trainers.kinds import DPO_DATASET, DPO_WEIGHTS, SHORTEST_COMPRESSED_MASK
@@ -46,6 +47,7 @@ ZERO_HIDDEN = warning(
     _COMPRESS,
 )
 
+PADDING_RUN = 8  # so many equal ids at the end of a row are taken for padding
 DATASET_CLASSES = ("", "CausalLanguageModelDataset", "KeyWordGenDataset", DPO_DATASET)
 _TOO_SHORT = f"The compressed mask needs a seq_length of at least {SHORTEST_COMPRESSED_MASK}."
 
@@ -178,6 +180,11 @@ def check_batch(job: TrainingJob, rows: int) -> Iterator[Notice]:
     step = job.batch_size * ranks.micro_batches * sharing
     if job.trainer == "graph" and not job.evaluates and rows < step:
         yield _TOO_FEW_ROWS.filled(rows=rows, step=step)
+
+
+def holds_integers(shards: ShardSet, name: str) -> bool:
+    column = shards.schema.columns.get(name)
+    return column is not None and column.type.startswith("int") and column.is_blob
 
 
 def wanted_strategy(job: TrainingJob, kinds: list[str]) -> list[list[int]]:

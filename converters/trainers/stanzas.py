@@ -22,7 +22,7 @@ def trainer_yamls(manifest: Manifest, folder: Path, holds_zero: bool = False) ->
     shards = next(iter(manifest.splits.values())).shards  # train, if there is one
     suits_pynative = all(name.endswith(".mindrecord") for name in shards)
     return {
-        name: _Writer(manifest, stanza, folder, shards, holds_zero).text()
+        name: _StanzaWriter(manifest, stanza, folder, shards, holds_zero).text()
         for name, stanza in load_target(manifest.recipe.target).trainers.items()
         if suits_pynative or not TRAINERS[stanza.trainer].is_pynative
     }
@@ -33,7 +33,7 @@ def notes_zero(stanza: Path) -> bool:
     return stanza.is_file() and _ZERO_NOTE.encode() in stanza.read_bytes()
 
 
-class _Writer:
+class _StanzaWriter:
     def __init__(
         self, manifest: Manifest, stanza: Stanza, folder: Path, shards: list[str], holds_zero: bool
     ) -> None:

@@ -55,7 +55,7 @@ def _warned(clues: Iterator[str]) -> Iterator[Notice]:
 
 
 def _by_size(job: TrainingJob, size: int) -> Iterator[str]:
-    declared = job.model.padded_vocab_size or job.model.vocab_size
+    declared = job.model.id_count
     if declared and abs(declared - size) > min(_MOST_PADDING, _MOST_PADDING_SHARE * declared):
         yield f"The tokenizer has {size:,} ids, and this job's model has {declared:,}"
     # Any id that no text holds is a good pad id, and `convert` may name the first past the end.
@@ -91,10 +91,8 @@ def _objection(tokenizer: Tokenizer, kind: str, token: int) -> str | None:
 def _sections(job: TrainingJob) -> list[dict[str, Any]]:
     """Each `tokenizer` section: the processor's, the dataset's and those of its handlers."""
     holders = [job.content.get("processor"), job.content, job.loader_settings, *job.handlers]
-    dataset: Any = job.content
-    for key in job.dataset_keys:
-        dataset = dataset[key]
-    sections = (one.get("tokenizer") for one in (*holders, dataset) if isinstance(one, dict))
+    holders.append(job.dataset_settings)
+    sections = (one.get("tokenizer") for one in holders if isinstance(one, dict))
     return [section for section in sections if isinstance(section, dict)]
 
 

@@ -25,8 +25,8 @@ def read(tmp_path):
         path = saved(changed(base, changes), tmp_path / "job.yaml")
         job = read_training_job(path)
         batching = read_batching(job, ROWS, [SHARD], **settings)
-        update = read_update(path, job, batching.total_steps)
-        notices = [*batching.limits, *update.limits, *model_limits(path, job, {}).notices]
+        update = read_update(job, batching.total_steps)
+        notices = [*batching.limits, *update.limits, *model_limits(job, {}).notices]
         return update, [str(notice) for notice in notices]
 
     return read

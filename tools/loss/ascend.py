@@ -20,18 +20,18 @@ from tools.loss.ascend_jobs import CURVES, job_yaml, model_of, rows_of, write_sh
 TOLERANCE = 1e-3
 
 
-class Trial(NamedTuple):
+class AscendRun(NamedTuple):
     curve: str
     must_agree: bool
     is_frozen: bool = False
     has_pytorchs_adam: bool = False
 
 
-TRIALS = {
-    "internlm": Trial("internlm", must_agree=True),
-    "internlm-frozen": Trial("internlm", must_agree=False, is_frozen=True),
-    "internlm-pytorch-adam": Trial("internlm", must_agree=False, has_pytorchs_adam=True),
-    "qwen2-frozen": Trial("qwen2", must_agree=True, is_frozen=True),  # its updates are too small
+RUNS = {
+    "internlm": AscendRun("internlm", must_agree=True),
+    "internlm-frozen": AscendRun("internlm", must_agree=False, is_frozen=True),
+    "internlm-pytorch-adam": AscendRun("internlm", must_agree=False, has_pytorchs_adam=True),
+    "qwen2-frozen": AscendRun("qwen2", must_agree=True, is_frozen=True),  # its updates are tiny
 }
 
 
@@ -40,13 +40,13 @@ def finished_steps(path: Path) -> int:
     return sum("step" in line for line in lines)
 
 
-def run_replay(trial: Trial, curve: dict[str, Any], output: Path, **settings: Any) -> None:
-    rows, shard = rows_of(curve), output.with_name(f"{trial.curve}.mindrecord")
+def run_replay(run: AscendRun, curve: dict[str, Any], output: Path, **settings: Any) -> None:
+    rows, shard = rows_of(curve), output.with_name(f"{run.curve}.mindrecord")
     write_shard(rows, shard)
     config = output.with_suffix(".yaml")
-    config.write_text(job_yaml(curve, shard.resolve(), trial.has_pytorchs_adam))
-    model = model_of(curve, rows).requires_grad_(not trial.is_frozen)  # the logs have no norms
-    settings |= {"frozen": trial.is_frozen, "mistake_steps": 0, "progress": True}
+    config.write_text(job_yaml(curve, shard.resolve(), run.has_pytorchs_adam))
+    model = model_of(curve, rows).requires_grad_(not run.is_frozen)  # the logs have no norms
+    settings |= {"frozen": run.is_frozen, "mistake_steps": 0, "progress": True}
     replay(shard, config, model, output, **settings)
 
 
@@ -63,20 +63,20 @@ def largest_difference(curve: dict[str, Any], replayed: Path) -> tuple[float, in
 def main() -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--run", nargs="+", choices=TRIALS, default=[*TRIALS])
+    parser.add_argument("--run", nargs="+", choices=RUNS, default=[*RUNS])
     parser.add_argument("--dtype", default="float32")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     is_as_expected = True
     for name in arguments.run:
-        trial, output = TRIALS[name], arguments.folder / f"{name}.jsonl"
-        curve, done = CURVES[trial.curve], finished_steps(output)
+        run, output = RUNS[name], arguments.folder / f"{name}.jsonl"
+        curve, done = CURVES[run.curve], finished_steps(output)
         has_failed = done and largest_difference(curve, output)[0] > TOLERANCE
-        if done < curve["steps"] and (trial.must_agree or not has_failed):
-            run_replay(trial, curve, output, dtype=arguments.dtype)
+        if done < curve["steps"] and (run.must_agree or not has_failed):
+            run_replay(run, curve, output, dtype=arguments.dtype)
         difference, steps = largest_difference(curve, output)
-        is_as_expected &= (difference <= TOLERANCE) == trial.must_agree
-        wanted = "within" if trial.must_agree else "outside"
+        is_as_expected &= (difference <= TOLERANCE) == run.must_agree
+        wanted = "within" if run.must_agree else "outside"
         print(f"{name}: differs by {difference:.1e} in {steps} steps; must be {wanted} {TOLERANCE}")
     sys.exit(0 if is_as_expected else 1)
 

@@ -33,7 +33,7 @@ STEPS, SEED = 20, 42
 
 
 @dataclass(frozen=True)
-class Case:
+class ParityCase:
     model: ModuleType
     target: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -48,15 +48,17 @@ _LEGACY = "mindformers-legacy.yaml"
 _ONE_ROW = {"runner_config.batch_size": 1}
 _ON_RANKS = on_ranks(2, 2, full_batch=True)
 CASES = {
-    "aligned": Case(llama, "aligned"),
-    "interleaved": Case(llama, "aligned", _PAD_IS_EOS, changes={"micro_batch_interleave_num": 2}),
-    "micro-batches": Case(llama, "shifted", _PAD_IS_EOS, _LEGACY, changes=_ON_RANKS),
-    "per-token": Case(
+    "aligned": ParityCase(llama, "aligned"),
+    "interleaved": ParityCase(
+        llama, "aligned", _PAD_IS_EOS, changes={"micro_batch_interleave_num": 2}
+    ),
+    "micro-batches": ParityCase(llama, "shifted", _PAD_IS_EOS, _LEGACY, changes=_ON_RANKS),
+    "per-token": ParityCase(
         llama, "shifted", {}, _LEGACY, changes=_ON_RANKS | {"calculate_per_token_loss": True}
     ),
-    "qwen3-shifted": Case(qwen3, "shifted", _PAD_IS_EOS),
+    "qwen3-shifted": ParityCase(qwen3, "shifted", _PAD_IS_EOS),
     # The graph trainer takes packed rows only from this length on, and one at a time.
-    "qwen3-packed": Case(
+    "qwen3-packed": ParityCase(
         qwen3, "packed", _PAD_IS_EOS, seq_length=2048, changes=_ONE_ROW, copies=20
     ),
 }

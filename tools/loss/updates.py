@@ -15,7 +15,7 @@ from converters.runs import make_optimizer, read_job
 from tools.mindformers_cpu.training import TrainingStep, create_optimizer, one_cards_trainer
 
 Arrays = list[NDArray[np.float32]]
-Update = Callable[[Arrays], tuple[float | None, float]]  # gives the norm and the rate
+TakeStep = Callable[[Arrays], tuple[float | None, float]]  # gives the norm and the rate
 
 STEPS = 8
 LLAMA = {
@@ -98,7 +98,7 @@ def _with_given_gradients(model: Any) -> Any:
     return Network()
 
 
-def _gaps(folder: Path, job: Path, model: Any, update: Update) -> Gaps:
+def _gaps(folder: Path, job: Path, model: Any, update: TakeStep) -> Gaps:
     import mindspore
 
     rng, theirs, twin = np.random.default_rng(0), model.trainable_params(), torch.nn.Sequential()

@@ -105,7 +105,7 @@ def _check_content(
     shift = _stored_shift(shards)
     survey = Survey(job, shards, shift)
     sizes = {"the tokenizer's size": tokenizer.vocabulary.size} if tokenizer else {}
-    if declared := job.model.padded_vocab_size or job.model.vocab_size:
+    if declared := job.model.id_count:
         sizes = {"the model's vocab_size": declared} | sizes
     if not sizes and not shards.output:
         result.not_checked.append(_NO_VOCABULARY)
@@ -157,8 +157,7 @@ def _check_dpo(
     elif not len(shards):
         result.findings.append(_NO_ROWS)
     else:
-        declared = job.model.padded_vocab_size or job.model.vocab_size
-        size = declared or (tokenizer.vocabulary.size if tokenizer else None)
+        size = job.model.id_count or (tokenizer.vocabulary.size if tokenizer else None)
         if not size and not shards.output:
             result.not_checked.append(_NO_VOCABULARY)
         if job.model.seq_length is None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from converters.checks.doctor.settings import holds_integers
 from converters.checks.doctor.survey import Hits, row_batches
 from converters.core.arrays import BoolVector, IntMatrix
 from converters.layouts.foreign import up_to_last
@@ -13,6 +12,7 @@ from converters.layouts.targets import PAIRED, load_target
 from converters.readers.shards import Shards
 from converters.trainers.findings import Finding, Findings, some_of
 from converters.trainers.job import TrainingJob
+from converters.trainers.rules import holds_integers
 
 _CONVERT = f"Convert with --target {PAIRED}."
 _IN_ROWS = {

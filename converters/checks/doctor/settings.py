@@ -5,7 +5,7 @@ from converters.layouts.targets import PACKED, SHIFTED
 from converters.readers.shards import Shards
 from converters.trainers.findings import Finding, Findings, caution
 from converters.trainers.job import TrainingJob
-from converters.trainers.rules import packing_obstacles, several_packed_rows
+from converters.trainers.rules import holds_integers, packing_obstacles, several_packed_rows
 from converters.trainers.stanzas import yaml_list
 
 ARGUMENT_FOR = {kind: column.argument for kind, column in COLUMNS.items()}
@@ -75,11 +75,6 @@ def _columns_fix(job: TrainingJob, shards: Shards) -> str:
     if columns != arguments:
         return f"Convert with --target {SHIFTED}: this trainer cannot rename columns."
     return f"Set column_names: {columns}."
-
-
-def holds_integers(shards: Shards, name: str) -> bool:
-    column = shards.schema.columns.get(name)
-    return column is not None and column.type.startswith("int") and column.is_blob
 
 
 def _check_types(job: TrainingJob, shards: Shards) -> Findings:

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from converters.checks.doctor.settings import holds_integers
 from converters.core.arrays import IGNORE, BoolMatrix, BoolVector, IntMatrix, IntVector
 from converters.layouts.foreign import causal_layout, first_to_last, up_to_last
 from converters.layouts.targets import trainers_of
 from converters.mindrecord.reader import RaggedRows
 from converters.readers.shards import Shards
 from converters.trainers.job import TrainingJob
+from converters.trainers.rules import PADDING_RUN, holds_integers
 
 _VALUES_AT_ONCE = 1 << 20
 _LARGEST_VOCABULARY = 1 << 20
-_PADDING_RUN = 8  # so many equal ids at the end of a row are taken for padding
 
 
 @dataclass
@@ -118,10 +117,10 @@ class Survey:
         if job.drops_loss_at_pad:
             counted &= ~is_pad
         self._note("nothing-trained", counted.sum(axis=1) == 0)
-        is_run = (inputs[:, -_PADDING_RUN:] == targets[:, -1:]).all(axis=1) & counted[:, -1]
+        is_run = (inputs[:, -PADDING_RUN:] == targets[:, -1:]).all(axis=1) & counted[:, -1]
         if self._shards.samples is not None:
             is_run &= ~is_text[:, -1]
-        if is_run.any() and width >= _PADDING_RUN:
+        if is_run.any() and width >= PADDING_RUN:
             self.trained_fill = int(targets[is_run, -1][0])
             self._note("padding-trained", is_run)
 

@@ -19,7 +19,7 @@ from converters.vision.cells import IMAGES_COLUMN, unpack_images
 _ROWS_DECODED = 4
 
 
-class Difference(msgspec.Struct, omit_defaults=True, kw_only=True):
+class Mismatch(msgspec.Struct, omit_defaults=True, kw_only=True):
     rank: int | None = None
     epoch: int | None = None
     step: int | None = None
@@ -41,7 +41,7 @@ class Parity(msgspec.Struct):
     rows: int
     batches: int
     columns: list[str]
-    difference: Difference | None
+    difference: Mismatch | None
 
 
 def check_parity(path: PathName, split: str = "train", order: Order | None = None) -> Parity:
@@ -50,7 +50,7 @@ def check_parity(path: PathName, split: str = "train", order: Order | None = Non
         shards, misplaced = Shards(located), None
     except index.MisplacedRows as error:
         # MindSpore goes by the index. Reading by the data file shows what difference that makes.
-        misplaced = Difference(detail=str(error))
+        misplaced = Mismatch(detail=str(error))
         try:
             shards = Shards(located, _scanned_if_index_is_harmless)
         except ShardError:
@@ -77,7 +77,7 @@ def check_parity(path: PathName, split: str = "train", order: Order | None = Non
     return result
 
 
-def _compare_pixels(shards: Shards) -> Difference | None:
+def _compare_pixels(shards: Shards) -> Mismatch | None:
     """All images were equal as bytes. Decoding is slow, so only the first few go through it."""
     showing = (n for n, row in enumerate(shards) if unpack_images(row[IMAGES_COLUMN]))
     for row in islice(showing, _ROWS_DECODED):
@@ -98,12 +98,12 @@ def _scanned_if_index_is_harmless(path: Any, header: ShardHeader) -> Any:
     return true
 
 
-def _compare(mindspore: Iterable[Arrays], torch: Iterable[Arrays]) -> tuple[int, Difference | None]:
+def _compare(mindspore: Iterable[Arrays], torch: Iterable[Arrays]) -> tuple[int, Mismatch | None]:
     """How many items were equal, and what was wrong with the next."""
     count = 0
     for theirs, ours in zip_longest(mindspore, torch):
         if theirs is None or ours is None:
-            return count, Difference(detail=f"only {'MindSpore' if theirs else 'PyTorch'} has it")
+            return count, Mismatch(detail=f"only {'MindSpore' if theirs else 'PyTorch'} has it")
         for column in sorted({*theirs, *ours}):
             if difference := _compare_column(column, theirs.get(column), ours.get(column)):
                 return count, difference
@@ -111,13 +111,13 @@ def _compare(mindspore: Iterable[Arrays], torch: Iterable[Arrays]) -> tuple[int,
     return count, None
 
 
-def _compare_column(column: str, theirs: Any, ours: Any) -> Difference | None:
+def _compare_column(column: str, theirs: Any, ours: Any) -> Mismatch | None:
     if theirs is None or ours is None or theirs.shape != ours.shape:
         shapes = [getattr(values, "shape", "nothing") for values in (theirs, ours)]
-        return Difference(column=column, detail="MindSpore has {}, PyTorch {}".format(*shapes))
+        return Mismatch(column=column, detail="MindSpore has {}, PyTorch {}".format(*shapes))
     if np.array_equal(theirs, ours, equal_nan=ours.dtype.kind == "f"):
         return None
     unequal = (theirs != ours) & ((theirs == theirs) | (ours == ours))
     position = tuple(np.argwhere(unequal)[0].tolist())
     detail = f"MindSpore reads {theirs[position]}, PyTorch {ours[position]}"
-    return Difference(column=column, position=list(position), detail=detail)
+    return Mismatch(column=column, position=list(position), detail=detail)

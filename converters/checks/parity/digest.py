@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from converters.checks.parity import streams
-from converters.checks.parity.compare import Difference, Parity
+from converters.checks.parity.compare import Mismatch, Parity
 from converters.checks.parity.streams import Arrays, Framework, Order
 from converters.core.errors import MindshardError
 from converters.readers.shards import Shards
@@ -71,30 +71,30 @@ def compare_digests(saved: Digest, here: Digest) -> Parity:
     return Parity(here.rows.count, batches, here.columns, _first_difference(saved, here))
 
 
-def _first_difference(saved: Digest, here: Digest) -> Difference | None:
+def _first_difference(saved: Digest, here: Digest) -> Mismatch | None:
     if (saved.rows.count, saved.columns) != (here.rows.count, here.columns):
-        return Difference(
+        return Mismatch(
             detail=f"the digest has {saved.rows.count:,} rows of {saved.columns}, "
             f"this host {here.rows.count:,} of {here.columns}"
         )
     if saved.rows != here.rows:
-        first, detail = _stretch(saved.rows, here.rows, _spacing(here.rows.count), "row")
-        return Difference(row=first, detail=detail)
+        first, detail = _first_unequal(saved.rows, here.rows, _spacing(here.rows.count), "row")
+        return Mismatch(row=first, detail=detail)
     if len(saved.epochs) != len(here.epochs):
-        return Difference(detail="the digest lacks some of its epochs")
+        return Mismatch(detail="the digest lacks some of its epochs")
     if order := here.order:
         for (rank, epoch), theirs, ours in zip(
             order.places(), saved.epochs, here.epochs, strict=True
         ):
             if theirs != ours:
-                first, detail = _stretch(
+                first, detail = _first_unequal(
                     theirs, ours, _step_spacing(here.rows.count, order), "step"
                 )
-                return Difference(rank=rank, epoch=epoch, step=first, detail=detail)
+                return Mismatch(rank=rank, epoch=epoch, step=first, detail=detail)
     return None
 
 
-def _stretch(saved: Stream, here: Stream, spacing: int, unit: str) -> tuple[int, str]:
+def _first_unequal(saved: Stream, here: Stream, spacing: int, unit: str) -> tuple[int, str]:
     pairs = zip(saved.marks, here.marks, strict=False)
     first = spacing * next((number for number, (a, b) in enumerate(pairs) if a != b), 0)
     later = f", or one of the next {spacing - 1:,}," if spacing > 1 else ""

@@ -9,7 +9,7 @@ from converters.core.files.own_files import check_replaceable
 from converters.core.notices import Notices, remark, warning
 from converters.runs.comparing import caveats, page, thresholds
 from converters.runs.comparing.alignment import Alignment, align
-from converters.runs.comparing.causes import diagnose
+from converters.runs.comparing.causes import explain
 from converters.runs.comparing.fitting import fitting_runs
 from converters.runs.comparing.result import Comparison, LogSummary
 from converters.runs.logs.log import GRAPH, Log, is_given
@@ -44,11 +44,11 @@ def compare_logs(
         raise _nothing_in_common(*given)
 
     checks = thresholds.run_checks(aligned, logs)
-    notices, difference, diagnosis = Notices(), None, None
+    notices, difference, explanation = Notices(), None, None
     notices.extend(caveats.caveats(aligned, logs))
     if any(check.holds is False for check in checks):
         difference = thresholds.first_difference(aligned, logs)
-        diagnosis = diagnose(*logs, difference.step)
+        explanation = explain(*logs, difference.step)
     else:
         notices.extend(caveats.despite_agreement(aligned, logs))
     differences = aligned.loss.finite.absolute
@@ -56,9 +56,9 @@ def compare_logs(
         agree=difference is None,
         first_difference=difference.step if difference else None,
         difference=difference.text if difference else None,
-        cause=diagnosis.cause if diagnosis else None,
-        explanation=diagnosis.text if diagnosis else None,
-        remedy=diagnosis.remedy if diagnosis else None,
+        cause=explanation.cause if explanation else None,
+        explanation=explanation.text if explanation else None,
+        remedy=explanation.remedy if explanation else None,
         compared_steps=int(aligned.spans.sum()),
         largest_loss_difference=float(differences.max()) if len(differences) else None,
         logs=[_summary(log, aligned) for log in given],

@@ -36,12 +36,12 @@ class Explanation(NamedTuple):
     remedy: str
 
 
-def diagnose(reference: Log, other: Log, first_difference: int) -> Explanation | None:
+def explain(reference: Log, other: Log, first_difference: int) -> Explanation | None:
     """Of two replays, either may hold the other as a mistaken run."""
     sides = [(reference, other), (other, reference)]
-    found = [_diagnosis(replay, log, first_difference) for replay, log in sides if replay.heading]
-    named = [diagnosis for diagnosis in found if diagnosis.cause != "unknown"]
-    if len({diagnosis.cause for diagnosis in named}) > 1:
+    found = [_explanation(replay, log, first_difference) for replay, log in sides if replay.heading]
+    named = [explanation for explanation in found if explanation.cause != "unknown"]
+    if len({explanation.cause for explanation in named}) > 1:
         return Explanation("unknown", " ".join(one.text for one in named), _ONE_AT_A_TIME)
     return next(iter(named or found), None)
 
@@ -50,7 +50,7 @@ def _named(cause: Cause, text: str) -> Explanation:
     return Explanation(cause, text, _REMEDIES[cause])
 
 
-def _diagnosis(replay: Log, log: Log, first_difference: int) -> Explanation:
+def _explanation(replay: Log, log: Log, first_difference: int) -> Explanation:
     assert replay.heading
     aligned = align(replay, log)
     if aligned.lr_differs.any():

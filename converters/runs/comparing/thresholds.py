@@ -23,7 +23,7 @@ class Threshold(NamedTuple):
     def __str__(self) -> str:
         return f"{self.absolute:g} or " * bool(self.absolute) + f"{self.relative * 100:g}%"
 
-    def is_passed(self, absolute: Floats, relative: Floats) -> Mask:
+    def is_exceeded(self, absolute: Floats, relative: Floats) -> Mask:
         return (absolute >= self.absolute) & (relative >= self.relative)
 
     def around(self, reference: Floats) -> Floats:
@@ -40,7 +40,7 @@ class Check(msgspec.Struct, frozen=True):
     accepted: str
 
 
-class Difference(NamedTuple):
+class Divergence(NamedTuple):
     step: int
     text: str
 
@@ -71,15 +71,15 @@ def _mean_check(
         return Check(name, None, "not compared", str(threshold))
     absolute, relative = pairs.absolute.mean(), pairs.relative.mean()
     found = f"off by {absolute:.3g} ({min(relative, 99):.2%})"
-    return Check(name, not threshold.is_passed(absolute, relative), found, str(threshold))
+    return Check(name, not threshold.is_exceeded(absolute, relative), found, str(threshold))
 
 
 def steps_outside(pairs: Pairs, threshold: Threshold) -> Pairs:
     """Those that pass the threshold by themselves."""
-    return pairs.only(threshold.is_passed(pairs.absolute, pairs.relative))
+    return pairs.only(threshold.is_exceeded(pairs.absolute, pairs.relative))
 
 
-def first_difference(aligned: Alignment, logs: tuple[Log, Log]) -> Difference:
+def first_difference(aligned: Alignment, logs: tuple[Log, Log]) -> Divergence:
     """For logs that fail a check."""
     found = [*_nans(aligned, logs)]
     for figure, pairs in [
@@ -93,20 +93,20 @@ def first_difference(aligned: Alignment, logs: tuple[Log, Log]) -> Difference:
             span = aligned.spans[aligned.loss.steps == step][0] if figure == "loss" else 1
             what = f"mean loss of steps {step - span + 1:,} to {step:,}" if span > 1 else figure
             figures = f"{pairs.reference[0]:.6g} in {logs[0].name}, and {pairs.other[0]:.6g} in"
-            found.append(Difference(step, f"the {what} is {figures} {logs[1].name}"))
+            found.append(Divergence(step, f"the {what} is {figures} {logs[1].name}"))
     return min(found, key=lambda one: one.step) if found else _of_running_mean(aligned.loss)
 
 
-def _of_running_mean(losses: Pairs) -> Difference:
+def _of_running_mean(losses: Pairs) -> Divergence:
     """Small losses may pass only the relative bound, and large ones only the absolute."""
     counts = np.arange(1, len(losses.steps) + 1)
     means = losses.absolute.cumsum() / counts, losses.relative.cumsum() / counts
-    step = losses.steps[np.append(MEAN_LOSS.is_passed(*means)[:-1], True).argmax()]
+    step = losses.steps[np.append(MEAN_LOSS.is_exceeded(*means)[:-1], True).argmax()]
     text = "no single step stands out, but here the mean difference so far passes the threshold"
-    return Difference(int(step), text)
+    return Divergence(int(step), text)
 
 
-def _nans(aligned: Alignment, logs: tuple[Log, Log]) -> Iterator[Difference]:
+def _nans(aligned: Alignment, logs: tuple[Log, Log]) -> Iterator[Divergence]:
     """A loss counts at any step. A norm does not, since float16 overflows now and then."""
     first, last = aligned.loss.steps[0] - aligned.spans[0] + 1, aligned.loss.steps[-1]
     for log in logs:
@@ -117,4 +117,4 @@ def _nans(aligned: Alignment, logs: tuple[Log, Log]) -> Iterator[Difference]:
         ]:
             if is_nan.any():
                 text = f"the {figure} is NaN or infinite in {log.name}"
-                yield Difference(int(log.steps[is_nan][0]), text)
+                yield Divergence(int(log.steps[is_nan][0]), text)

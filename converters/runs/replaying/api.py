@@ -158,7 +158,7 @@ def replay(
         network = _network(model, layers, recompute)
         if not frozen and not any(weight.requires_grad for weight in network.parameters()):
             raise MindshardError("No weight of the model requires a gradient. Pass frozen=True.")
-        of_model = model_limits(Path(train_config).expanduser(), job.job, models.config_of(network))
+        of_model = model_limits(job.job, models.config_of(network))
         limits = [*faults_of(path, train_config), *job.limits, *of_model.notices]
         limits += [] if frozen else precision_limits(job.job, dtype)
         for notice in limits:

@@ -9,6 +9,7 @@ import numpy as np
 from converters.core.arrays import IGNORE, BoolVector, IntVector
 from converters.core.errors import MindshardError
 from converters.layouts import foreign
+from converters.layouts.causal import CausalLayout
 from converters.readers.shards import Shards
 from converters.trainers.job import TrainingJob
 
@@ -32,6 +33,11 @@ class JobRow:
         for start, end in pairwise(self.bounds):
             if len(trained := np.flatnonzero(self.targets[start:end] != IGNORE)):
                 yield slice(start, start + int(trained[-1]) + 1)
+
+
+def is_causal_text(shards: Shards) -> bool:
+    is_causal = shards.output is None or isinstance(shards.row_layout, CausalLayout)
+    return is_causal and "images" not in shards.names and len(shards.sides) <= 1
 
 
 def job_row(shards: Shards, job: TrainingJob, number: int) -> JobRow:
@@ -62,10 +68,8 @@ def job_row(shards: Shards, job: TrainingJob, number: int) -> JobRow:
     bounds = np.union1d(starts.clip(0, len(inputs)), [len(inputs)]).tolist()
     targets = np.where(is_counted, targets, IGNORE)
     has_first_label = job.shifts and labels[0] not in (job.ignore_label, IGNORE)
-    text, dropped = (
-        _text(shards, number, ids, labels),
-        int(labels[0]) if has_first_label else IGNORE,
-    )
+    text = _text(shards, number, ids, labels)
+    dropped = int(labels[0]) if has_first_label else IGNORE
     return JobRow(inputs, targets, is_attended, bounds, text, first_label=dropped)
 
 

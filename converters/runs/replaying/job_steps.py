@@ -11,11 +11,10 @@ from converters.core.arrays import IGNORE
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
 from converters.core.notices import Notice
-from converters.layouts.causal import CausalLayout
 from converters.readers.ranks import RankRule
 from converters.readers.shards import Shards, open_shards
 from converters.readers.steps import StepRows, read_step_rows
-from converters.runs.replaying.job_rows import JobRow, job_row
+from converters.runs.replaying.job_rows import JobRow, is_causal_text, job_row
 from converters.sets.locate import PathName
 from converters.trainers.config import read_training_job
 from converters.trainers.job import TrainingJob
@@ -148,15 +147,11 @@ def read_job(
             f"{config}: DPO's loss cannot be followed, so no step would be exact. "
             "`mindshard parity` still proves that the batches are the same."
         )
-    if "images" in shards.names or (shards.output and not _is_causal(shards)):
+    if not is_causal_text(shards):
         raise MindshardError(f"{path}: only rows of text for a causal model can be replayed.")
     rows = read_step_rows(shards, job, ranks, rank_rule, averaging)
-    update = read_update(config, job, rows.batching.total_steps)
+    update = read_update(job, rows.batching.total_steps)
     return JobSteps(shards, job, rows, update)
-
-
-def _is_causal(shards: Shards) -> bool:
-    return isinstance(shards.row_layout, CausalLayout)
 
 
 def dealt_groups(

@@ -6,10 +6,9 @@ import numpy as np
 
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
-from converters.layouts.causal import CausalLayout
 from converters.layouts.stored import counted_labels
-from converters.readers.shards import Shards, open_shards
-from converters.runs.replaying.job_rows import JobRow, job_row
+from converters.readers.shards import open_shards
+from converters.runs.replaying.job_rows import JobRow, is_causal_text, job_row
 from converters.sets.locate import PathName, find_manifest
 from converters.trainers.config import read_training_job
 
@@ -21,7 +20,7 @@ class SplitRows:
         place = Path(path).expanduser()
         is_lone_set = place.is_file() and find_manifest(place) is None  # it has no splits
         self.shards = shards = open_shards(path, "train" if is_lone_set else split)
-        if "images" in shards.names or len(shards.sides) > 1 or not _is_causal(shards):
+        if not is_causal_text(shards):
             raise MindshardError(
                 f"{path}: only rows of text for a causal model have this loss. "
                 "Pairs, images and an encoder's rows do not."
@@ -66,7 +65,3 @@ class SplitRows:
             slice(bounds[0], int(starts[-1] + entries["length"][-1])),
         )
         return row, self._source_of_file[files]
-
-
-def _is_causal(shards: Shards) -> bool:
-    return shards.output is None or isinstance(shards.row_layout, CausalLayout)

@@ -15,10 +15,9 @@ from converters.trainers.evaluation.validation import is_copy
 from converters.trainers.file_search import found_files, given_files
 from converters.trainers.findings import Finding, Findings, caution, some_of
 from converters.trainers.job import TrainingJob
-from converters.trainers.rules import check_reading
+from converters.trainers.rules import PADDING_RUN, check_reading, holds_integers
 
 _REWIRE = "Remove eval_dataset, and finish the YAML for a set that has a validation split."
-_PADDING_RUN = 8  # so many equal ids at the end of a row are taken for padding
 
 
 @dataclass
@@ -97,9 +96,7 @@ def _check_columns(
     taken = [arguments[name] for name in ("input_ids", "labels") if name in arguments]
     if missing := [name for name in (*reader.columns, *reader.delivered) if name not in stored]:
         yield Finding("evaluation-data", f"eval_dataset has no column {missing[0]}.", fix)
-    elif "input_ids" not in arguments or not all(
-        stored[name].type.startswith("int") and stored[name].is_blob for name in taken
-    ):
+    elif "input_ids" not in arguments or not all(holds_integers(rows, name) for name in taken):
         yield Finding("evaluation-data", "eval_dataset gives the model no token ids.", fix)
     elif "labels" not in arguments and reader.forward.evaluates_to == "labels":
         yield Finding("evaluation-data", "This model evaluates only with labels.", fix)
@@ -114,8 +111,8 @@ def _check_columns(
 def _check_batches(
     evaluation: Evaluation, reader: TrainingJob, rows: ShardSet, result: EvaluationCheck
 ) -> Findings:
-    limit, drops = reader.loader_settings.get("num_samples"), bool(reader.dataset.drop_remainder)
-    count = min(len(rows), limit) if type(limit) is int and limit > 0 else len(rows)
+    count = min(len(rows), reader.row_limit or len(rows))
+    drops = bool(reader.dataset.drop_remainder)
     batches, _ = evaluation.batches(count, drops)
     if not batches:
         problem = f"The {count:,} rows of eval_dataset do not fill one batch."
@@ -154,23 +151,17 @@ def _check_rows(reader: TrainingJob, rows: ShardSet) -> Findings:
             "metric scores the token."
         )
         yield caution("evaluation-labels", problem, _REWIRE)
-    for trait, severity in _ROW_TRAITS.items():
+    for trait in (_UNKNOWN_ID, _COUNTS_PADDING, _HIDES_TEXT, _COUNTS_NOTHING):
         if seen[trait] > (len(rows) / 100 if trait == _COUNTS_PADDING else 0):
             problem = f"Of the rows of eval_dataset, {seen[trait]:,} {trait}."
-            make = Finding if severity == "fault" else caution
+            make = Finding if trait == _UNKNOWN_ID else caution
             yield make("evaluation-rows", problem, _REWIRE)
 
 
 _UNKNOWN_ID = "hold an id that the model does not have"
-_COUNTS_PADDING = "have padding that the loss counts"
+_COUNTS_PADDING = "have padding that the loss counts"  # or text that repeats itself
 _HIDES_TEXT = "hold pad_token_id in their text, which the loss then skips"
 _COUNTS_NOTHING = "have no token to count, and a batch of those adds a loss of 0"
-_ROW_TRAITS = {
-    _UNKNOWN_ID: "fault",
-    _COUNTS_PADDING: "warning",  # or text that repeats itself
-    _HIDES_TEXT: "warning",
-    _COUNTS_NOTHING: "warning",
-}
 
 
 def _traits(reader: TrainingJob, ids: IntVector, labels: IntVector) -> dict[str, int]:
@@ -180,13 +171,13 @@ def _traits(reader: TrainingJob, ids: IntVector, labels: IntVector) -> dict[str,
     is_labelled = targets != reader.ignore_label
     is_pad = (following == model.pad_token_id) & (not scores_labels)
     counted, text = is_labelled & ~is_pad, np.flatnonzero(is_labelled & ~is_pad)
-    size = model.padded_vocab_size or model.vocab_size or np.inf
-    last = following[-_PADDING_RUN:]
+    size = model.id_count or np.inf
+    last = following[-PADDING_RUN:]
     return {
         "target": int(counted.sum()),
         "other label": int((counted & (targets != following)).sum()),
         _UNKNOWN_ID: bool(((ids < 0) | (ids >= size)).any()),
-        _COUNTS_PADDING: int((counted[-_PADDING_RUN:] & (last == ids[-1:])).sum() == _PADDING_RUN),
+        _COUNTS_PADDING: int((counted[-PADDING_RUN:] & (last == ids[-1:])).sum() == PADDING_RUN),
         _HIDES_TEXT: bool(len(text) and is_pad[text[0] : text[-1]].any()),
         _COUNTS_NOTHING: not (len(text) or (scores_labels and (labels[-1:] >= 0).any())),
     }

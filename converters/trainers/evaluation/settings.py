@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from converters.core.notices import Notice, warning
+from converters.core.wording import counted
 from converters.trainers.config import read_sections, training_job
 from converters.trainers.job import TrainingJob
 
@@ -41,10 +42,6 @@ class _Runner(msgspec.Struct):
     sink_mode: Any = True
 
 
-class _Sizes(msgspec.Struct):
-    pipeline_stage: int = 1
-
-
 class _Keys(msgspec.Struct):
     do_eval: Any = False
     eval_step_interval: Any = None
@@ -52,7 +49,6 @@ class _Keys(msgspec.Struct):
     eval_dataset: dict[str, Any] = {}
     metric: Any = None
     runner_config: _Runner = msgspec.field(default_factory=_Runner)
-    parallel_config: _Sizes = msgspec.field(default_factory=_Sizes)
 
 
 @dataclass(frozen=True)
@@ -129,7 +125,7 @@ class Evaluation:
 
     @property
     def _has_pipeline(self) -> bool:
-        return self.job.ranks.are_split_by_strategy and self.keys.parallel_config.pipeline_stage > 1
+        return self.job.ranks.are_split_by_strategy and self.job.ranks.pipeline_stages > 1
 
     @property
     def takes_short_batch(self) -> bool:
@@ -159,8 +155,8 @@ class Evaluation:
     def meaning(self, rows: int, drops_remainder: bool) -> str:
         batches, left_over = self.batches(rows, drops_remainder)
         text = (
-            f"{PERPLEXITY}'s loss is the mean over {_counted(batches, 'batch', 'es')} of "
-            f"{_counted(self.batch_size, 'row')}, each batch giving the mean loss of its trained "
+            f"{PERPLEXITY}'s loss is the mean over {batches:,} batch{'es' * (batches != 1)} of "
+            f"{counted(self.batch_size, 'row')}, each batch giving the mean loss of its trained "
             "tokens."
         )
         if self.shares > 1:
@@ -178,7 +174,3 @@ def named_paths(loader: Any) -> list[Path]:
         for name in names
         if os.path.exists(name) or not _PLACEHOLDER.search(name)
     ]
-
-
-def _counted(count: int, noun: str, ending: str = "s") -> str:
-    return f"{count:,} {noun}{ending * (count != 1)}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from converters.core.notices import Notice, remark, warning
-from converters.trainers.edits import REMOVED, Edit, SameAs
+from converters.trainers.edits import REMOVED, SameAs, YamlEdit
 from converters.trainers.evaluation.settings import PERPLEXITY, REPLAY, Evaluation, named_paths
 from converters.trainers.evaluation.validation import Validation, is_copy
 from converters.trainers.job import TrainingJob
@@ -30,7 +30,7 @@ _LOADER_SETTINGS = {
 @dataclass(frozen=True)
 class Wiring:
     notices: list[Notice] = field(default_factory=list)
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[YamlEdit] = field(default_factory=list)
     meaning: str = ""  # of the figure, if the job is to read the validation split
     why_off: str = ""
     keeps_own_set: bool = False
@@ -71,9 +71,9 @@ def wiring(
 
 
 def _turned_off(job: TrainingJob, why: str, remedy: str) -> Wiring:
-    edits = [Edit(("do_eval",), False)] if job.content.get("do_eval") else []
+    edits = [YamlEdit(("do_eval",), False)] if job.content.get("do_eval") else []
     if job.trainer != "graph":  # which would still load it
-        edits.append(Edit(("eval_dataset",), REMOVED))
+        edits.append(YamlEdit(("eval_dataset",), REMOVED))
     return Wiring([_TURNED_OFF.filled(why=why, remedy=remedy)], edits, why_off=why)
 
 
@@ -97,22 +97,24 @@ def _is_validation_of(train: Path, path: Path) -> bool:
     return is_flat or (path.parent.name == "validation" and path.parents[1] in train.parents[:2])
 
 
-def _edits(evaluation: Evaluation, files: list[Path], columns: list[str]) -> Iterator[Edit]:
+def _edits(evaluation: Evaluation, files: list[Path], columns: list[str]) -> Iterator[YamlEdit]:
     job, section = evaluation.job, ("eval_dataset",)
     content, given = job.content, evaluation.keys.eval_dataset
     if is_alias := content.get("eval_dataset") is content.get("train_dataset"):
-        yield Edit(section, REMOVED)
+        yield YamlEdit(section, REMOVED)
         given = {}
     loader = {"type": "MindDataset", "dataset_files": [*map(str, files)], "shuffle": False}
-    yield Edit((*section, "data_loader"), loader)
-    yield Edit((*section, "input_columns"), columns)
+    yield YamlEdit((*section, "data_loader"), loader)
+    yield YamlEdit((*section, "input_columns"), columns)
     for key in ("output_columns", "construct_args_key"):
-        yield Edit((*section, key), REMOVED)
-    yield Edit((*section, "drop_remainder"), not evaluation.takes_short_batch)
-    yield from (Edit((*section, k), v) for k, v in _LOADER_SETTINGS.items() if k not in given)
-    yield from (Edit((*section, k), False) for k in ("eod_reset", "dynamic_batch") if given.get(k))
-    yield Edit(("eval_dataset_task", "type"), job.kind.dataset_class)
+        yield YamlEdit((*section, key), REMOVED)
+    yield YamlEdit((*section, "drop_remainder"), not evaluation.takes_short_batch)
+    yield from (YamlEdit((*section, k), v) for k, v in _LOADER_SETTINGS.items() if k not in given)
+    yield from (
+        YamlEdit((*section, k), False) for k in ("eod_reset", "dynamic_batch") if given.get(k)
+    )
+    yield YamlEdit(("eval_dataset_task", "type"), job.kind.dataset_class)
     if is_alias or not given:
-        yield Edit(("eval_dataset_task", "dataset_config"), SameAs(section))
+        yield YamlEdit(("eval_dataset_task", "dataset_config"), SameAs(section))
     if evaluation.generates or not evaluation.metrics:  # the rows hold the answers too
-        yield Edit(("metric",), {"type": PERPLEXITY})
+        yield YamlEdit(("metric",), {"type": PERPLEXITY})

@@ -1,7 +1,6 @@
 """How many rows a step takes, how it groups them, and how it averages their losses."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -107,15 +106,14 @@ class _Training(msgspec.Struct):
     rampup_batch_size: Any = None
 
 
-class _Parallelism(msgspec.Struct):
+class _PynativeParallel(msgspec.Struct):
     data_parallel_shard: int = -1
-    context_parallel: int = 1
     disable_gradient_division: bool = True
 
 
 class _Pynative(msgspec.Struct):
     training: _Training = msgspec.field(default_factory=_Training)
-    parallelism: _Parallelism = msgspec.field(default_factory=_Parallelism)
+    parallelism: _PynativeParallel = msgspec.field(default_factory=_PynativeParallel)
     checkpoint: _Checkpoint = msgspec.field(default_factory=_Checkpoint)
 
 
@@ -127,16 +125,16 @@ def read_batching(
     averaging: Averaging | None = None,
 ) -> Batching:
     """`ranks` is for a job whose launcher decides it. `averaging` replaces the job's."""
-    path, order = job.path, job_order(job, shard_names)
+    order = job_order(job, shard_names)
     if averaging not in (None, *get_args(Averaging)):
         raise MindshardError(f"averaging is one of {', '.join(get_args(Averaging))}.")
     if ranks is not None and ranks < 1:
         raise MindshardError(f"ranks must be at least 1, not {ranks}.")
     read = _of_graph_trainer if job.trainer == "graph" else _of_pynative_trainer
-    batching = read(path, job, order, rows, ranks)
+    batching = read(job, order, rows, ranks)
     if not (batching.batches_per_epoch and batching.total_steps > 0):
         raise MindshardError(
-            f"{path}: the job has no step on these {rows:,} rows. Add data, or lower its batch "
+            f"{job.path}: the job has no step on these {rows:,} rows. Add data, or lower its batch "
             "sizes or its sink_size."
         )
     if averaging:
@@ -144,9 +142,7 @@ def read_batching(
     return batching
 
 
-def _of_graph_trainer(
-    path: Path, job: TrainingJob, order: JobOrder, rows: int, ranks: int | None
-) -> Batching:
+def _of_graph_trainer(job: TrainingJob, order: JobOrder, rows: int, ranks: int | None) -> Batching:
     file, micro_batches = read_sections(job, _Graph), order.micro_batches
     loads_state = file.checkpoint.load_path and file.checkpoint.no_load_optim is False
     limits = [_RESUMES] if file.resume_training or file.data_skip_steps or loads_state else []
@@ -159,7 +155,7 @@ def _of_graph_trainer(
     else:
         size = job.ranks.data_parallel if order.is_full_batch else order.world_size
         if ranks not in (None, size):
-            raise MindshardError(f"{path}: sets data_parallel to {size}. Leave out --ranks.")
+            raise MindshardError(f"{job.path}: sets data_parallel to {size}. Leave out --ranks.")
         averaging: Averaging = "token" if file.calculate_per_token_loss else "micro-batch"
         batching = Batching(order, size, micro_batches, job.batch_size, averaging)
         if size > 1 and micro_batches > 1 and not file.calculate_per_token_loss:
@@ -174,12 +170,12 @@ def _of_graph_trainer(
             }
         )
     if file.micro_batch_interleave_num > 1:
-        batching = _interleaved(path, job, file, batching)
+        batching = _interleaved(job, file, batching)
 
     steps, rest = divmod(rows if order.is_full_batch else -(-rows // size), order.step_size)
     if rest and not order.drop_last:
         raise MindshardError(
-            f"{path}: an epoch would end in a short batch, which a compiled graph cannot take. "
+            f"{job.path}: an epoch would end in a short batch, which a compiled graph cannot take. "
             "Set drop_remainder: True."
         )
     runner = file.runner_config
@@ -193,12 +189,12 @@ def _of_graph_trainer(
     )
 
 
-def _interleaved(path: Path, job: TrainingJob, file: _Graph, batching: Batching) -> Batching:
+def _interleaved(job: TrainingJob, file: _Graph, batching: Batching) -> Batching:
     """MicroBatchInterleaved adds up its parts' losses, and only the log divides them."""
     parts = file.micro_batch_interleave_num
     if file.calculate_per_token_loss or job.family != "legacy":
         raise MindshardError(
-            f"{path}: MindFormers cannot interleave with calculate_per_token_loss or with an "
+            f"{job.path}: MindFormers cannot interleave with calculate_per_token_loss or with an "
             "mcore model. Set micro_batch_interleave_num to 1."
         )
     batching = replace(batching, gradient_scale=batching.gradient_scale * parts)
@@ -206,7 +202,7 @@ def _interleaved(path: Path, job: TrainingJob, file: _Graph, batching: Batching)
         return batching
     if batching.batch_size % parts:
         raise MindshardError(
-            f"{path}: its batch_size, {batching.batch_size}, cannot be cut into {parts} parts. "
+            f"{job.path}: its batch_size, {batching.batch_size}, cannot be cut into {parts} parts. "
             "Set micro_batch_interleave_num to 1."
         )
     return replace(batching, micro_batches=parts, batch_size=batching.batch_size // parts)
@@ -217,17 +213,17 @@ def _other_averages(is_set: dict[str, bool]) -> list[Notice]:
 
 
 def _of_pynative_trainer(
-    path: Path, job: TrainingJob, order: JobOrder, rows: int, ranks: int | None
+    job: TrainingJob, order: JobOrder, rows: int, ranks: int | None
 ) -> Batching:
     file = read_sections(job, _Pynative)
     training, parallelism = file.training, file.parallelism
     if training.rampup_batch_size:
-        raise MindshardError(f"{path}: rampup_batch_size cannot be followed. Remove it.")
+        raise MindshardError(f"{job.path}: rampup_batch_size cannot be followed. Remove it.")
     size = ranks or max(1, parallelism.data_parallel_shard)
     micro_batches, rest = divmod(training.global_batch_size, size * job.batch_size)
     if rest or micro_batches < 1:
         raise MindshardError(
-            f"{path}: its global_batch_size, {training.global_batch_size}, is no multiple of "
+            f"{job.path}: its global_batch_size, {training.global_batch_size}, is no multiple of "
             f"local_batch_size times {size} ranks. Correct it, or --ranks."
         )
     could_be_more = ranks is None and micro_batches > 1
@@ -236,7 +232,7 @@ def _of_pynative_trainer(
     limits += _other_averages(
         {
             "calculate_per_token_loss": job.model.calculate_per_token_loss,
-            "context_parallel": parallelism.context_parallel > 1,
+            "context_parallel": job.context_parallel > 1,
             "disable_gradient_division: False": not parallelism.disable_gradient_division,
         }
     )

@@ -59,9 +59,9 @@ class ModelLimits(NamedTuple):
     has_extra_loss: bool
 
 
-def model_limits(path: Path, job: TrainingJob, config: Mapping[str, Any]) -> ModelLimits:
+def model_limits(job: TrainingJob, config: Mapping[str, Any]) -> ModelLimits:
     """`config` is that of the PyTorch model which stands in for the job's."""
-    content, own = job.content, job.model_settings
+    path, content, own = job.path, job.content, job.model_settings
     # An mcore model takes what the YAML leaves out from the same config.json.
     settings = {**config, **own} if job.family != "legacy" else own
     adapter = _section(path, own, "pet_config") or _section(path, content, "lora_config")

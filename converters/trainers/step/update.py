@@ -74,7 +74,7 @@ class _Optimizer(msgspec.Struct):
     weight_decay: NotNegative | None = None
 
 
-class _Kind(NamedTuple):
+class _AdamVariant(NamedTuple):
     bias_correction: BiasCorrection
     eps: float
     keys: tuple[str, ...]  # beside those that all have
@@ -85,11 +85,11 @@ _SHARED_KEYS = ("type", "learning_rate", "eps", "weight_decay", "auto_register")
 _FUSED = ("use_fused", "enable_fused_opt")
 _BETAS = ("beta1", "beta2")
 _OPTIMIZERS = {
-    "AdamW": _Kind("both", 1e-8, ("betas", "swap")),
-    "AdamWeightDecay": _Kind("none", 1e-6, _BETAS),
-    "FP32StateAdamWeightDecay": _Kind("none", 1e-6, _BETAS),
-    "FusedAdamWeightDecay": _Kind("none", 1e-6, (*_BETAS, "offload")),
-    "AdamWeightDecayX": _Kind("step size", 1e-8, _BETAS),
+    "AdamW": _AdamVariant("both", 1e-8, ("betas", "swap")),
+    "AdamWeightDecay": _AdamVariant("none", 1e-6, _BETAS),
+    "FP32StateAdamWeightDecay": _AdamVariant("none", 1e-6, _BETAS),
+    "FusedAdamWeightDecay": _AdamVariant("none", 1e-6, (*_BETAS, "offload")),
+    "AdamWeightDecayX": _AdamVariant("step size", 1e-8, _BETAS),
 }
 
 
@@ -103,22 +103,12 @@ class _Wrapper(msgspec.Struct, frozen=True):
 _USUAL_WRAPPER = _Wrapper(use_clip_grad=True, scale_sense="DynamicLossScaleUpdateCell")
 
 
-class _Runner(msgspec.Struct):
-    gradient_accumulation_steps: int = 1
-
-
-class _Sizes(msgspec.Struct):
-    pipeline_stage: int = 1
-
-
 class _Training(msgspec.Struct):
     max_norm: NotNegative = 1.0
 
 
 class _File(msgspec.Struct):
     use_parallel: bool = False
-    runner_config: _Runner = msgspec.field(default_factory=_Runner)
-    parallel_config: _Sizes = msgspec.field(default_factory=_Sizes)
     optimizer: dict[str, Any] = {}
     lr_schedule: Schedule | None = None
     runner_wrapper: _Wrapper = _USUAL_WRAPPER
@@ -130,12 +120,12 @@ class _File(msgspec.Struct):
     use_skip_data_by_global_norm: bool = False
 
 
-def read_update(path: Path, job: TrainingJob, total_steps: int) -> Update:
-    file, is_graph = read_sections(job, _File), job.trainer == "graph"
+def read_update(job: TrainingJob, total_steps: int) -> Update:
+    path, file, is_graph = job.path, read_sections(job, _File), job.trainer == "graph"
     unknown = [key for key in ("layer_scale", "use_skip_data_by_global_norm") if getattr(file, key)]
     if not file.runner_wrapper.type.startswith(("MFTrainOneStep", "MFPipelineWithLossScale")):
         unknown.append(f"the wrapper {file.runner_wrapper.type}")
-    types = _types(path, job) if is_graph else WeightTypes()  # PyNative keeps a copy in float32
+    types = _types(job) if is_graph else WeightTypes()  # PyNative keeps a copy in float32
     if file.optimizer.get("type") == "AdamWeightDecay" and types != WeightTypes():
         unknown.append("AdamWeightDecay on 16-bit weights, whose moments have 16 bits too")
     adam = _adam(path, file.optimizer, is_graph, unknown)
@@ -154,7 +144,7 @@ def read_update(path: Path, job: TrainingJob, total_steps: int) -> Update:
 
 def _accumulates(file: _File, job: TrainingJob) -> bool:
     """Whether another wrapper takes over, which clips unless it is told not to."""
-    parts = file.runner_config.gradient_accumulation_steps, file.parallel_config.pipeline_stage
+    parts = job.ranks.accumulation_steps, job.ranks.pipeline_stages
     return file.use_parallel and job.ranks.are_split_by_strategy and max(parts) > 1
 
 
@@ -202,7 +192,7 @@ def type_name(name: str) -> str:
     return _FLOATS.get(name, name)
 
 
-def _types(path: Path, job: TrainingJob) -> WeightTypes:
+def _types(job: TrainingJob) -> WeightTypes:
     model = job.model
     usual = model.param_init_type
     names = [model.embedding_init_type or usual, model.layernorm_compute_type, usual]
@@ -210,5 +200,5 @@ def _types(path: Path, job: TrainingJob) -> WeightTypes:
         names = [model.params_dtype] * 3
     types = WeightTypes(*map(type_name, names))
     for name in set(types) - set(_FLOATS.values()):
-        raise MindshardError(f"{path}: {name!r} is no type of weights. Write float32, for one.")
+        raise MindshardError(f"{job.path}: {name!r} is no type of weights. Write float32, for one.")
     return types

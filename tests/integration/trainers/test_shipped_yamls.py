@@ -51,7 +51,7 @@ def limits_of_replay(folder, config):
     """Their codes. With none, or only with assumptions, every step must have a rate and rows."""
     try:
         job = read_job(folder, config)
-        notices = [*job.limits, *model_limits(config, job.job, {}).notices]
+        notices = [*job.limits, *model_limits(job.job, {}).notices]
     except MindshardError as error:
         return [re.search("random weights|$", str(error))[0] or str(error)]
     codes = [notice.code for notice in notices]
