@@ -5,12 +5,13 @@ import json
 import pickle
 from collections.abc import Iterator
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.comments import CommentedMap, CommentedSeq, merge_attrib
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarint import ScalarInt
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
@@ -58,6 +59,7 @@ def _edited(
     for edit in edits:
         old, new = _found(expected, edit.keys), _plain(edit.value, expected)
         if repr(old) != repr(new):  # since 1 == True
+            changes += _write_out_merges(document, edit)
             changes += _changes(edit.keys, old, new)
             for keys in _apply(document, edit):
                 _set(expected, keys, new, dict)
@@ -66,7 +68,7 @@ def _edited(
     if differing := next(_differences(parse_own_yaml(text.getvalue()), expected), None):
         raise MindshardError(
             f"{path}: rewriting it would also change {'.'.join(map(str, differing))}. "
-            "If that is shared through an anchor or `<<`, write it out in full."
+            "Write that value out in full, with no anchor, and put it in quotes if it is a text."
         )
     return text.getvalue(), tuple(changes)
 
@@ -81,6 +83,21 @@ def _inherit(document: Any, merged: dict[str, Any], nodes: dict[int, Any]) -> No
             _inherit(document[key], value, nodes)
         elif key not in document:
             document[key] = _node(value, document)
+
+
+def _write_out_merges(document: Any, edit: YamlEdit) -> Iterator[str]:
+    """Through `<<`, an edit would reach other blocks, and a removed key would come back."""
+    block = _found(document, edit.keys[:-1])
+    if not isinstance(block, CommentedMap):
+        return
+    merging, block._ref = block._ref, []  # the library's list of the blocks that merge this one
+    for node in [*merging, block] if edit.value is REMOVED else merging:
+        if getattr(node, merge_attrib, None):
+            node.update(dict(node))  # which makes each key its own
+            delattr(node, merge_attrib)
+            node.fa.set_block_style()
+            for keys in islice(_places_of(node, document), 1):
+                yield f"{'.'.join(map(str, keys)) or 'top level'}: `<<` written out"
 
 
 def _found(content: Any, keys: Keys) -> Any:

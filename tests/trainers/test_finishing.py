@@ -94,9 +94,39 @@ def test_what_the_model_cannot_take_is_refused(job, converted):
         converted(SAMPLE, train_config=job(), target="aligned")
     with pytest.raises(MindshardError, match="its model has 100 ids"):
         converted(SAMPLE, train_config=job('compute_dtype: "bfloat16"', "vocab_size: 100"))
-    shared = job("parallel_config:", "eval_dataset: {<<: *train_dataset}\nparallel_config:")
-    with pytest.raises(MindshardError, match="would also change eval_dataset"):
-        converted(SAMPLE, train_config=shared)
+    with pytest.raises(MindshardError, match="would also change name"):  # a number in YAML 1.2
+        converted(SAMPLE, train_config=job("# My job.", "name: +09"))
+
+
+@pytest.mark.parametrize(
+    "replacements",
+    [
+        ("parallel_config:", "eval_dataset: {<<: *train_dataset}\nparallel_config:"),
+        ("parallel_config:", "eval_dataset:\n  <<: *train_dataset\n  seed: 1\nparallel_config:"),
+        ("dataset_config: *train_dataset", "dataset_config: {<<: [*train_dataset]}"),
+        (
+            "train_dataset: &train_dataset",
+            "shared: &shared {output_columns: [a]}\ntrain_dataset: &train_dataset\n  <<: *shared",
+        ),
+    ],
+)
+@pytest.mark.parametrize("do_eval", [False, True])
+def test_a_merge_key_is_finished_like_its_values_written_out(job, tmp_path, replacements, do_eval):
+    removed = ("  numa_enable", "  output_columns: [input_ids]\n  numa_enable")
+    merged = job(*LEGACY, "# My job.", f"do_eval: {do_eval}", *removed, *replacements)
+    content = json.loads(json.dumps(yaml.safe_load(merged.read_text())))
+    if "dataset_config: *train_dataset" in merged.read_text():
+        content["train_dataset_task"]["dataset_config"] = content["train_dataset"]
+    plain, out = tmp_path / "plain.yaml", tmp_path / "out"
+    plain.write_text(yaml.safe_dump(content))
+    settings = {"tokenizer": "demo", "seq_length": 96, "validation": 4, "overwrite": True}
+    texts = []
+    for path in (plain, merged):
+        convert(SAMPLE, output=out, train_config=path, **settings)
+        texts.append((out / "train.yaml").read_text())
+    assert yaml.safe_load(texts[1]) == yaml.safe_load(texts[0])
+    assert "`<<` written out" in texts[1] and "data_parallel: &dp 2  # cards" in texts[1]
+    assert diagnose(out, out / "train.yaml").faults == 0
 
 
 def test_the_pynative_trainer_packs_at_any_batch_size(converted, tmp_path):
