@@ -12,7 +12,7 @@ from converters.trainers.job import TrainingJob
 
 def given_files(job: TrainingJob) -> tuple[list[str], str]:
     loader = job.loader
-    if job.trainer == "graph" and not loader.dataset_files:
+    if job.trainer == "graph" and (loader.dataset_dir or not loader.dataset_files):
         return [loader.dataset_dir] if loader.dataset_dir else [], "dataset_dir"
     files = loader.dataset_files
     return list(filter(None, [files] if isinstance(files, str) else files)), "dataset_files"

@@ -245,3 +245,10 @@ def test_a_familys_name_judges_the_target(tmp_path, config, target, warns):
         assert ["--target shifted" in str(n) for n in notices] == [True] * (
             warns and "2" not in family
         )
+
+
+def test_of_two_paths_the_one_that_the_trainer_reads_is_checked(finish, tmp_path):
+    """MindFormers replaces dataset_files with what it finds in dataset_dir."""
+    folder = finish().folder
+    both = changed(content(folder), {f"{LOADER}.dataset_dir": str(folder / "train")})
+    assert ("evaluation-length", "fault") in codes(folder, saved(both, tmp_path / "both.yaml"))
