@@ -111,8 +111,11 @@ class ShardDataModule(LightningDataModule):  # type: ignore[misc]
 
     def val_dataloader(self) -> Any:
         """No loader if the set has no such split: `fit` asks for one in any case."""
-        manifest = find_manifest(Path(self._path))
-        has_split = manifest and "validation" in read_output(manifest).manifest.splits
+        manifest = find_manifest(path := Path(self._path).expanduser())
+        if manifest:
+            has_split = "validation" in read_output(manifest).manifest.splits
+        else:
+            has_split = (path / "validation").is_dir()
         return self._loader("validation") if has_split else []
 
     def test_dataloader(self) -> Any:

@@ -149,3 +149,12 @@ def test_other_sizes_resume_only_between_epochs(converted, tmp_path):
         fit(4, tmp_path / "step=2.ckpt")
     for name in "epoch=0", "step=14":
         assert fit(4, tmp_path / f"{name}.ckpt") == native(folder, 0, 1, 2)[3:]
+
+
+def test_the_validation_split_is_found_wherever_its_loader_finds_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    module = ShardDataModule("~/set", SAMPLE, tokenizer="demo", seq_length=96, validation=3)
+    module.prepare_data()
+    assert len(module.val_dataloader()) == 3
+    (tmp_path / "set/manifest.json").unlink()
+    assert len(module.val_dataloader()) == 3
