@@ -7,11 +7,14 @@ torchrun --nproc-per-node 2 examples/train_like_job.py out/qwen out/qwen/train.y
 import argparse
 import json
 import os
+import sys
+from dataclasses import replace
 
 import torch
 from torch import distributed
 from transformers import AutoModelForCausalLM
 
+from converters import MindshardError
 from converters.runs import make_optimizer, read_job
 
 
@@ -22,11 +25,15 @@ def main() -> None:
     parser.add_argument("model", help="a Hugging Face model folder")
     parser.add_argument("--steps", type=int, help="fewer than the job has")
     arguments = parser.parse_args()
+    if not os.path.isfile(os.path.join(arguments.model, "config.json")):
+        sys.exit(f"{arguments.model}: has no config.json. Name a Hugging Face model folder.")
 
     rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
-    model = AutoModelForCausalLM.from_pretrained(arguments.model).float().to(device).train()
     job = read_job(arguments.path, arguments.train_config)
+    for limit in job.limits if rank == 0 else ():
+        print(f"Warning: {limit}", file=sys.stderr)
+    model = AutoModelForCausalLM.from_pretrained(arguments.model).float().to(device).train()
     optimizer = make_optimizer(model, job)
     if world_size > 1:
         distributed.init_process_group("gloo" if device == "cpu" else "nccl")
@@ -36,9 +43,10 @@ def main() -> None:
         loss = torch.zeros((), device=device)
         for stored in job.batches(step, rank, world_size):
             batch = stored.to(device)
-            part = batch.loss(model(**batch.inputs).logits)
-            part.backward()  # type: ignore[no-untyped-call]
-            loss += part.detach() / world_size
+            logits = model(**batch.inputs).logits
+            batch.loss(logits).backward()  # type: ignore[no-untyped-call]
+            # Some jobs log another loss than that of their gradient, such as rank 0's alone.
+            loss += replace(batch, weights=batch.shares).loss(logits.detach())
         optimizer.step()
         optimizer.zero_grad()
         if world_size > 1:
@@ -49,4 +57,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except MindshardError as error:
+        sys.exit(str(error))

@@ -1,6 +1,7 @@
 """`replay` against plain transformers loops, which read their rows through `make_loader`."""
 
 import json
+import runpy
 import signal
 import subprocess
 import sys
@@ -379,6 +380,26 @@ def test_two_processes_give_the_figures_of_one(tmp_path):
     assert two == pytest.approx(figures(one), rel=2e-4)
     mistaken = [line["early_steps"][0]["loss"] for line in lines if "mistake" in line]
     assert mistaken == pytest.approx([run.early_steps[0].loss for run in one.mistakes], rel=1e-5)
+
+
+def test_the_example_logs_and_warns_as_the_job_does(tmp_path, model_folder, monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["example", *map(str, arguments), "--steps", "2"])
+        runpy.run_path(ROOT / "examples/train_like_job.py", run_name="__main__")
+
+    changes = on_ranks(2, 1) | {"parallel": {"parallel_mode": 0}}  # it sums the ranks' gradients
+    folder, config = converted_for(tmp_path, changes=changes)
+    run(folder, config, model_folder)
+    out, err = capsys.readouterr()
+    found = np.array([(s["loss"], s["grad_norm"]) for s in map(json.loads, out.splitlines())])
+    assert found == pytest.approx(figures(replayed(folder, config, steps=2)), rel=2e-4)
+    assert "2 data-parallel ranks" in err
+    for arguments in [
+        (folder, config, tmp_path / "typo"),
+        (tmp_path / "typo", config, model_folder),
+    ]:
+        with pytest.raises(SystemExit, match="typo: "):
+            run(*arguments)
 
 
 def test_the_example_takes_the_jobs_steps_under_ddp(tmp_path, model_folder):
