@@ -8,7 +8,7 @@ import numpy as np
 
 from converters.cleaning.texts import Hashes, texts_of
 from converters.cleaning.units import Units
-from converters.core.arrays import BoolVector, IntVector
+from converters.core.arrays import BoolVector, IntVector, starts_of
 from converters.core.conversation import Conversation, Item
 from converters.core.errors import DroppedRecord
 from converters.core.notices import drop_reason
@@ -84,7 +84,7 @@ class ForbiddenRuns:
         sizes = np.arange(LONG_RUN, SHORT_TEXT - 1, -1)
         size_numbers, start_numbers = np.nonzero(units.remaining[starts] >= sizes[:, None])
         is_short = (units.lengths >= SHORTEST_ITEM) & (units.lengths < SHORT_TEXT)
-        whole = _whole_texts(units, is_question & is_short)
+        whole = starts_of(units.lengths)[is_question & is_short]
         return np.append(starts[start_numbers], whole), np.append(
             sizes[size_numbers], units.remaining[whole]
         )
@@ -101,14 +101,9 @@ def _short_questions(item: Item) -> list[str]:
 def _runs_that_count(units: Units) -> tuple[IntVector, IntVector]:
     counts_whole = (units.lengths >= SHORTEST_ITEM) & (units.lengths < LONG_RUN)
     starts = np.union1d(
-        np.flatnonzero(units.remaining >= LONG_RUN), _whole_texts(units, counts_whole)
+        np.flatnonzero(units.remaining >= LONG_RUN), starts_of(units.lengths)[counts_whole]
     )
     return starts, units.remaining[starts].clip(max=LONG_RUN)
-
-
-def _whole_texts(units: Units, is_wanted: BoolVector) -> IntVector:
-    starts: IntVector = (units.lengths.cumsum() - units.lengths)[is_wanted]
-    return starts
 
 
 def _places_in(known: Hashes, wanted: Hashes) -> IntVector:

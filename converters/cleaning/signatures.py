@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.cleaning.texts import Hashes, code_points, scrambled, texts_of
+from converters.cleaning.texts import HASH_FACTOR, Hashes, code_points, scrambled, texts_of
 from converters.core.conversation import Conversation, Item
 
 Signatures = NDArray[np.uint8]  # [items, WIDTH]
@@ -18,7 +18,6 @@ BINS, PART_BINS = 128, 32
 WIDTH = BINS + 2 * PART_BINS
 _GRAM = 5
 _EMPTY = np.uint64(2**64 - 1)
-_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _GRAMS_AT_ONCE = 1 << 15  # so that the arrays stay in the processor's cache
 
 
@@ -45,7 +44,7 @@ def signatures_of(items: list[Item]) -> Signatures:
 
 def _bytes(texts: list[str], bins: int, salts: Hashes) -> Signatures:
     # With its bin's number mixed in, a copied value gives another byte in each bin.
-    by_bin = np.arange(bins, dtype=np.uint64) * _FACTOR
+    by_bin = np.arange(bins, dtype=np.uint64) * HASH_FACTOR
     return scrambled(_without_gaps(_least_by_bin(texts, bins)) + salts + by_bin).astype(np.uint8)
 
 
@@ -89,7 +88,7 @@ def _least_by_bin(texts: list[str], bins: int) -> Hashes:
         count = len(window) - _GRAM + 1
         grams = window[:count].copy()
         for offset in range(1, _GRAM):
-            grams *= _FACTOR
+            grams *= HASH_FACTOR
             grams += window[offset : offset + count]
         grams = scrambled(grams)
         own_bins = (grams >> np.uint64(65 - bins.bit_length())).astype(np.intp)

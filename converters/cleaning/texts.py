@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from converters.core.conversation import Conversation, Document, GivenTokens, Item
 
 Hashes = NDArray[np.uint64]
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, so that it has an inverse
 
 
 def texts_of(item: Item, with_system: bool) -> list[str]:

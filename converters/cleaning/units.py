@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.cleaning.texts import Hashes, code_points, scrambled
+from converters.cleaning.texts import HASH_FACTOR, Hashes, code_points, scrambled
 from converters.core.arrays import IntVector
 
 _OTHER, _IN_WORD, _ALONE, _MARK = range(4)
@@ -22,7 +22,6 @@ _WITHOUT_SPACES = [
     (0xF900, 0xFAFF),
     (0x20000, 0x323AF),
 ]
-_FACTOR = 0x9E3779B97F4A7C15
 
 
 @cache
@@ -53,7 +52,7 @@ class _RunHasher:
     def __init__(self, values: Hashes) -> None:
         powers, self._inverses = (
             np.full(len(values) + 1, factor, np.uint64).cumprod()
-            for factor in (_FACTOR, pow(_FACTOR, -1, 2**64))
+            for factor in (HASH_FACTOR, pow(int(HASH_FACTOR), -1, 2**64))
         )
         self._sums = np.append(np.uint64(0), (values * powers[:-1]).cumsum())
 

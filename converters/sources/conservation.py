@@ -11,7 +11,7 @@ from typing import Any
 from converters.core.conversation import Conversation, Document, Item, Message
 from converters.sources.containers.chunks import parse_json_text
 from converters.sources.fields import fold, is_switch
-from converters.sources.leftovers import Leftovers
+from converters.sources.leftovers import Leftovers, message_texts
 
 ANY_ENTRY = "*"  # in a path, as in a filter
 # These say what a text is, and are no text themselves.
@@ -21,9 +21,10 @@ _TOOL_KEYS = ("tools", "functions")
 
 
 class Conservation:
-    def __init__(self, leftovers: Leftovers, role_keys: Collection[str]) -> None:
+    def __init__(self, leftovers: Leftovers, role_keys: Collection[str], tools_field: str) -> None:
         self._leftovers = leftovers
         self._skipped = _LABEL_KEYS.union(_TOOL_KEYS, role_keys, leftovers.ignored)
+        self._skips_tools = fold(tools_field).rpartition(".")[2] in _TOOL_KEYS
 
     def is_word_for_word(self, fields: dict[str, Any], item: Item) -> bool:
         """Nearly every record is just its messages' texts, and this is quick to see."""
@@ -34,21 +35,20 @@ class Conservation:
         said = [message.content for message in item.messages]
         if given == said:
             return True
-        messages = item.every_message()
-        said = [t for m in messages for t in (*(m.task or (m.content,)), m.reasoning) if t]
-        self._gather(self._leftovers.told, said)
+        said = [*filter(None, message_texts(item.every_message()))]
+        self._gather(self._leftovers.explained, said)
         for marker in self._leftovers.markers:
             given = [text for whole in given for p in marker.split(whole) if (text := p.strip())]
-        return len(given) == len(said) and sorted(given) == sorted(said)
+        return given == said or (len(given) == len(said) and sorted(given) == sorted(said))
 
     def _gather(self, value: Any, texts: list[str]) -> None:
         skipped = self._skipped
         for entry in value if type(value) is list else (value,):
             if type(entry) is dict:
-                for key, inner in entry.items():
+                for key in entry:  # faster than `items`, as half of the keys are skipped
                     if key in skipped:
                         continue
-                    if type(inner) is not str:
+                    if type(inner := entry[key]) is not str:
                         self._gather(inner, texts)
                     elif inner:
                         texts.append(inner)
@@ -59,16 +59,11 @@ class Conservation:
 
     def check(self, fields: dict[str, Any], item: Item) -> tuple[dict[str, str], bool]:
         """The paths with a lost text, each with the first; and whether any text is used twice."""
-        lost, doubled = self._check(fields, item)
-        if lost and isinstance(item, Conversation) and item.tools:  # under a name of the user's
-            self._leftovers.told.append(item.tools)
-            return self._check(fields, item)
-        return lost, doubled
-
-    def _check(self, fields: dict[str, Any], item: Item) -> tuple[dict[str, str], bool]:
         leftovers = self._leftovers
         texts: list[str] = []
-        _add_texts([item, *leftovers.told, *[value for _, value in leftovers.found]], texts)
+        _add_texts([item, *leftovers.explained, *[value for _, value in leftovers.found]], texts)
+        if isinstance(item, Conversation) and not self._skips_tools:
+            _add_texts(item.tools or (), texts)
         kept = dict.fromkeys(texts)
         given: list[tuple[str, str]] = []
         for name, value in fields.items():
@@ -138,8 +133,8 @@ def _not_within(given: list[tuple[str, str]], composed: list[str]) -> dict[str, 
 def _is_doubled(item: Item, given: list[tuple[str, str]]) -> bool:
     """A tool's result does not count: its text may be made of a number."""
     messages = item.messages if isinstance(item, Conversation) else []
-    texts = [(*(m.task or (m.content,)), m.reasoning) for m in messages if m.role != "tool"]
-    spoken = [text.strip() for some in texts for text in some if text]
+    texts = message_texts(message for message in messages if message.role != "tool")
+    spoken = [text.strip() for text in texts if text]
     if len(set(spoken)) == len(spoken):
         return False
     counts = Counter(text for _, text in given)
@@ -150,14 +145,10 @@ def _add_texts(values: Iterable[Any], texts: list[str]) -> None:
     """Every text within items, or within any values of a record."""
     for value in values:
         if isinstance(value, Message):
-            if value.task or value.reasoning or value.tool_calls or value.images:
+            texts += map(str.strip, filter(None, message_texts([value])))
+            if value.tool_calls or value.images or value.name or value.tool_call_id:
                 calls = [(call.name, call.arguments, call.id) for call in value.tool_calls]
-                spoken = value.task or value.content
-                _add_texts((spoken, value.reasoning, calls, value.images), texts)
-            else:
-                texts.append(value.content.strip())
-            if value.name or value.tool_call_id:
-                _add_texts((value.name, value.tool_call_id), texts)
+                _add_texts((calls, value.images, value.name, value.tool_call_id), texts)
         elif isinstance(value, str):
             texts += [value.strip()] * bool(value)
         elif isinstance(value, (list, tuple)):

@@ -61,7 +61,9 @@ def is_saved_dataset(path: Path) -> bool:
     )
 
 
-def expand(pattern: str, base: Path, tally: Tally, is_prose: Callable[[str], bool]) -> list[str]:
+def expand(
+    pattern: str, base: Path, tally: Tally, holds_documents: Callable[[str], bool]
+) -> list[str]:
     """A file, a folder's data files, or a glob's matches: sorted, and spelt as the user began."""
     pattern = os.path.expanduser(pattern)
     path, walk = base / pattern, Walk(base)
@@ -86,7 +88,7 @@ def expand(pattern: str, base: Path, tally: Tally, is_prose: Callable[[str], boo
         names = without(names, _UNKNOWN_ENDING, lambda name: data_suffix(name) not in readable)
     if any(data_suffix(name) != TEXT_SUFFIX for name in names):
         # A glob says more than a folder does: it may well be meant for JSON in a .txt file.
-        is_left = (lambda _: True) if path.is_dir() else is_prose
+        is_left = (lambda _: True) if path.is_dir() else holds_documents
         names = without(
             names, _TEXT_BESIDE_DATA, lambda n: data_suffix(n) == TEXT_SUFFIX and is_left(n)
         )

@@ -39,6 +39,10 @@ class InputChunk:
     position: float  # in bytes, over all inputs
 
 
+def _key(number: int, entry: BaseInput, sha256: str, count: int) -> str:
+    return f"{number}-{entry.source_number}-{sha256[:32]}-{count}"
+
+
 def feed(
     inputs: list[BaseInput],
     may_have_images: bool,
@@ -59,7 +63,7 @@ def feed(
         if not (extents or is_past_limit):
             chunks = entry.chunks()
         for count, (chunk, share, sha256) in enumerate(chunks):
-            key = f"{number}-{entry.source_number}-{sha256[:32]}-{count}"
+            key = _key(number, entry, sha256, count)
             position = before + share * entry.size
             if is_read_whole or isinstance(chunk, Extent):
                 yield InputChunk(number, chunk, key, position)
@@ -79,7 +83,7 @@ def feed_rest(inputs: list[BaseInput], number: int, records_done: int) -> Iterat
     """The chunks of one input, but for its first records."""
     entry, before = inputs[number], sum(entry.size for entry in inputs[:number])
     for count, (chunk, share, sha256) in enumerate(entry.chunks()):
-        key = f"{number}-{entry.source_number}-{sha256[:32]}-{count}"
+        key = _key(number, entry, sha256, count)
         if records_done:
             size = len(chunk.lines() or chunk.records())
             skipped, records_done = records_done, max(0, records_done - size)

@@ -98,6 +98,14 @@ def unpacked(field: str, value: Any) -> Any:
     return parsed
 
 
+def parsed_if_json(value: Any) -> Any:
+    """For a field that may as well hold a plain text."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        parsed = parse_json_text(value)
+        return parsed if isinstance(parsed, list | dict) else value
+    return value
+
+
 def as_list(field: str, value: Any, optional: bool = False) -> list[Any]:
     value = unpacked(field, value)
     if isinstance(value, list):

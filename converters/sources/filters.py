@@ -64,11 +64,8 @@ class Filter:
             measure = count_tokens if count[1] == "tokens" else lambda texts: sum(map(len, texts))
             self._test = lambda texts: sign * (measure(self._texts(texts)) - bound) > 0
         elif match := _COMPARES.fullmatch(rule):
-            path, compare, wanted = (
-                match[1],
-                _OPERATORS[match[2]],
-                _literal(rule, *match.group(2, 3)),
-            )
+            path, compare = match[1], _OPERATORS[match[2]]
+            wanted = _literal(rule, match[2], match[3])
             self._test = lambda values: self._compares(values[0], compare, wanted)
         else:
             raise MindshardError(
@@ -100,23 +97,22 @@ class Filter:
         return self._test(found)
 
     def _texts(self, values: list[Any]) -> list[str]:
-        return [as_text(".".join(self._steps), value) for value in values]
+        return [as_text(self.path, value) for value in values]
 
     def _compares(self, value: Any, compare: Callable[[Any, Any], bool], wanted: Any) -> bool:
-        field = ".".join(self._steps)
         if isinstance(wanted, str):
-            return compare(as_text(field, value), wanted)
+            return compare(as_text(self.path, value), wanted)
         if isinstance(value, str):  # a table has only text
             if not value.strip():
                 return compare is operator.ne
             with suppress(ValueError):
                 value = json.loads(fold(value))
         if not isinstance(value, int | float):
-            raise wrong_kind(field, value, "a number, true or false")
+            raise wrong_kind(self.path, value, "a number, true or false")
         return compare(value, wanted)
 
     def _reach(self, value: Any, steps: list[str]) -> list[Any]:
-        values, field = [value], ".".join(self._steps)
+        values, field = [value], self.path
         for step in steps:
             if step == "*":
                 values = [item for value in values for item in as_list(field, value)]

@@ -12,19 +12,18 @@ import msgspec
 from converters.core.errors import MalformedRecord, MindshardError
 from converters.core.notices import Notices
 from converters.core.recipe import Source
-from converters.sources.containers.chunks import parse_json_text
 from converters.sources.containers.extents import Extent
 from converters.sources.feed import feed
-from converters.sources.fields import fold
+from converters.sources.fields import fold, parsed_if_json
 from converters.sources.forms.dialogue_fields import SYSTEM_FIELDS, TOOL_FIELDS
 from converters.sources.forms.names import QUESTIONS
+from converters.sources.forms.turns import ROLE_KEYS, SYSTEM_ROLES
 from converters.sources.inputs import find_inputs
 from converters.sources.leftovers import is_metadata
 
 _NAME = re.compile(r"\w+", re.ASCII)
 # These say how a task is put, and many sets have the same.
 _NOT_THE_TASK = (*SYSTEM_FIELDS, *TOOL_FIELDS)
-_SYSTEM_ROLES, _ROLE_KEYS = ("system", "developer"), ("role", "from")
 _ASKING = (*QUESTIONS, "input", "q", "stem", "user", "human", "问题", "题目")
 _WORDS_OF_A_SENTENCE = 8
 
@@ -77,8 +76,8 @@ def _any_header(names: list[str]) -> None:
 
 def _texts_in(value: Any, ignored: set[str], field: str = "") -> Iterator[HeldOutText]:
     if isinstance(value, str):
-        parsed = _as_json(value)  # a table's cell may hold JSON, and so may a task
-        if parsed is None:
+        parsed = parsed_if_json(value)  # a table's cell may hold JSON, and so may a task
+        if parsed is value:
             if value.strip():
                 yield HeldOutText(field, value, _is_label(field, value))
             return
@@ -94,32 +93,25 @@ def _texts_in(value: Any, ignored: set[str], field: str = "") -> Iterator[HeldOu
         role = _role_of(value)
         for key, inner in value.items():
             name = fold(key)
-            if name in ignored or (name in _ROLE_KEYS and fold(inner) == role):
+            if name in ignored or (name in ROLE_KEYS and fold(inner) == role):
                 continue
             texts = _texts_in(inner, ignored, name)
-            if name in _NOT_THE_TASK or role in _SYSTEM_ROLES:
+            if name in _NOT_THE_TASK or role in SYSTEM_ROLES:
                 yield from (HeldOutText(role or name, text.text, True) for text in texts)
             else:
                 yield from (text._replace(field=role) for text in texts) if role else texts
 
 
-def _as_json(text: str) -> list[Any] | dict[Any, Any] | None:
-    if not text.startswith(("[", "{")):
-        return None
-    parsed = parse_json_text(text)
-    return parsed if isinstance(parsed, list | dict) else None
-
-
 def _role_of(value: Any) -> str:
     """Empty unless this is a turn."""
     fields = value.items() if isinstance(value, dict) else ()
-    roles = (fold(v) for key, v in fields if isinstance(v, str) and fold(key) in _ROLE_KEYS)
+    roles = (fold(v) for key, v in fields if isinstance(v, str) and fold(key) in ROLE_KEYS)
     return next(filter(_NAME.fullmatch, roles), "")
 
 
 def _task_of(value: Any, ignored: set[str]) -> Any:
     """Without system texts, tools and ignored fields."""
-    if _role_of(value) in _SYSTEM_ROLES:
+    if _role_of(value) in SYSTEM_ROLES:
         return None
     if isinstance(value, dict):
         keys = (key for key in value if fold(key) not in (*ignored, *_NOT_THE_TASK))

@@ -19,7 +19,7 @@ from converters.core.notices import Notices, warning
 from converters.core.recipe import Source, SplitName
 from converters.sources.containers import collections
 from converters.sources.containers.chunks import Chunk
-from converters.sources.containers.detect import file_chunks, file_extents, is_prose
+from converters.sources.containers.detect import file_chunks, file_extents, holds_documents
 from converters.sources.containers.extents import Extent
 from converters.sources.containers.objects import object_chunks
 from converters.sources.containers.reading import Reading
@@ -258,7 +258,10 @@ def _files(number: int, reading: Reading, base: Path) -> Iterator[BaseInput]:
             "test. To take only the first records, use `limit`."
         )
     names = expand(
-        source.path or "", base, reading.tally, lambda name: is_prose(base / name, name, reading)
+        source.path or "",
+        base,
+        reading.tally,
+        lambda name: holds_documents(base / name, name, reading),
     )
     if len(names) > 1 and split == "train":
         reading.tally.add_files(_TEST_FILE_IN_TRAIN, _held_out_by_name(names))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from converters.core.conversation import Conversation, Item
+from converters.core.conversation import Conversation, Item, Message
 from converters.sources.fields import fold, folded
 
 TURN = "turns."  # in front of the name of a field within a turn, a part or a call
@@ -28,7 +28,7 @@ class Leftovers:
     def __init__(self, ignored: Iterable[str] = ()) -> None:
         self.ignored = {fold(name) for name in ignored}
         self.found: list[tuple[str, Any]] = []
-        self.told: list[Any] = []  # values that the form rewords, or warns of by itself
+        self.explained: list[Any] = []  # values that the form rewords, or warns of by itself
         self.markers: list[re.Pattern[str]] = []  # at which the form has cut a text into turns
 
     def fields_of(self, value: dict[Any, Any]) -> dict[str, Any]:
@@ -64,9 +64,18 @@ def is_prose(value: Any) -> bool:
     return (is_sentence or len(value) > _LONGEST_LABEL) and not value.startswith(("http", "{", "["))
 
 
-def texts_of(item: Item) -> set[str]:
+def message_texts(messages: Iterable[Message]) -> list[str]:
+    """As a record gives them: an instruction apart from its input. Some are empty."""
+    texts: list[str] = []
+    for message in messages:
+        texts += message.task or (message.content,)
+        texts.append(message.reasoning)
+    return texts
+
+
+def distinct_texts(item: Item) -> set[str]:
     messages = item.messages if isinstance(item, Conversation) else []
-    return {text.strip() for m in messages for text in (*(m.task or [m.content]), m.reasoning)}
+    return set(map(str.strip, message_texts(messages)))
 
 
 def repeats(name: str, value: Any, texts: set[str]) -> bool:

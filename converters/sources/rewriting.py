@@ -32,24 +32,17 @@ class Rewriter:
                 message.content = self._replaced(message.content)
             message.reasoning = message.reasoning and self._replaced(message.reasoning)
             for call in message.tool_calls:
-                call.arguments = self._in_values(call.arguments)
+                call.arguments = self._within(call.arguments)
         if isinstance(item, Conversation) and item.tools:
-            item.tools = self._in_definition(item.tools)
+            # Names and types stay, since calls and templates refer to them.
+            item.tools = self._within(item.tools, ("name", "type", "required"))
 
-    def _in_values(self, value: Any) -> Any:
+    def _within(self, value: Any, kept_keys: tuple[str, ...] = (), key: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: self._in_values(inner) for key, inner in value.items()}
+            return {name: self._within(inner, kept_keys, name) for name, inner in value.items()}
         if isinstance(value, list):
-            return [self._in_values(inner) for inner in value]
-        return self._replaced(value) if isinstance(value, str) else value
-
-    def _in_definition(self, value: Any, key: str = "") -> Any:
-        """Names and types stay, since calls and templates refer to them."""
-        if isinstance(value, dict):
-            return {name: self._in_definition(inner, name) for name, inner in value.items()}
-        if isinstance(value, list):
-            return [self._in_definition(inner, key) for inner in value]
-        return value if key in ("name", "type", "required") else self._in_values(value)
+            return [self._within(inner, kept_keys, key) for inner in value]
+        return self._replaced(value) if isinstance(value, str) and key not in kept_keys else value
 
     def trim_answers(self, item: Item) -> None:
         """The first line with words keeps its indentation."""

@@ -23,16 +23,14 @@ class Tally:
         self._found: dict[Notice, _Occurrences] = {}
 
     def add(self, notice: Notice, file: str, where: str = "") -> None:
-        self._add(notice, [(file, where)])
+        self.add_files(notice, [file], where)
 
-    def add_files(self, notice: Notice, files: Sequence[str]) -> None:
-        if files:
-            self._add(notice, [(file, "") for file in files])
-
-    def _add(self, notice: Notice, places: list[tuple[str, str]]) -> None:
+    def add_files(self, notice: Notice, files: Sequence[str], where: str = "") -> None:
+        if not files:
+            return
         found = self._found.setdefault(notice, _Occurrences())
-        found.count += len(places)
-        found.places += places[: _PLACES_SHOWN - len(found.places)]
+        found.count += len(files)
+        found.places += [(file, where) for file in files[: _PLACES_SHOWN - len(found.places)]]
         old, found.said = found.said, notice.filled(found.count, places=as_utf8(_listed(found)))
         if old:
             self._notices.replace(old, found.said)

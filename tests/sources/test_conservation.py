@@ -198,6 +198,18 @@ def test_items_that_an_index_leaves_out_are_named(converted):
     ]
 
 
+@pytest.mark.parametrize("name", ["tools", "offered"])
+def test_a_tool_is_no_lost_text_and_hides_none(name):
+    tools = [{"name": "weather", "description": "For a city, such as Paris."}]
+    record = {"q": ["Where?"], "a": ["Rome", "Lyon"], name: tools}
+    fields = {"question": "q.0", "answer": "a.0", "tools": name}
+    for lost in ["Lyon", "Paris"]:
+        record["a"][1] = lost
+        reader = RecordReader(Source(path="", fields=fields))
+        item, usage = reader.item(*reader.entries(record))
+        assert (len(item.tools), usage.unused) == (1, ("a.*",))
+
+
 EXCHANGE = {"prompt": "q", "response": "a"}
 
 

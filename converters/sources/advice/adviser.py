@@ -12,7 +12,7 @@ from converters.core.errors import DroppedRecord, MalformedRecord
 from converters.core.recipe import Slot, Source
 from converters.layouts.tokenised import IDS
 from converters.sources.advice.guesses import guesses_for
-from converters.sources.advice.trial import Options, Outcome, ReaderFactory, outcome_of
+from converters.sources.advice.trial import Options, ReaderFactory, Trial, trial_of
 from converters.sources.fields import Unread, fold, folded, look_up
 from converters.sources.forms.reader import RecordReader
 from converters.sources.forms.tokenised import TOKEN_COLUMNS, TOKENISED, NeedsText
@@ -73,19 +73,19 @@ class Adviser:
         if (as_it_is := self._try(record, Options())) and as_it_is.is_sound(self.reads_pairs):
             return ""
         sound = [
-            (options, outcome)
+            (options, trial)
             for guess in islice(self._guesses(record), _MOST_GUESSES)
-            for options, outcome in self._with_roles(record, guess)
-            if outcome.is_sound(self.reads_pairs)
+            for options, trial in self._with_roles(record, guess)
+            if trial.is_sound(self.reads_pairs)
         ]
-        sound.sort(key=lambda entry: (entry[1].doubts, len(entry[0])))
+        sound.sort(key=lambda entry: (entry[1].penalty, len(entry[0])))
         working = [entry for entry in sound if self._keeps(neighbour, entry[0])]
         if not working:
             return _UNLIKE_THE_OTHERS if sound else _CANNOT_READ
         (best, read), *others = working
-        for options, outcome in others:
-            is_as_good = outcome.doubts == read.doubts and options.roles == best.roles
-            if is_as_good and outcome.items != read.items:
+        for options, trial in others:
+            is_as_good = trial.penalty == read.penalty and options.roles == best.roles
+            if is_as_good and trial.items != read.items:
                 return f"{best} would read it, and {options} would read it in another way."
         return f"{best} would read it{' as plain text' * ('text' in best.fields)}."
 
@@ -93,26 +93,20 @@ class Adviser:
         yield Options()
         if self.source.form:
             unforced = replace(self, source=msgspec.structs.replace(self.source, form=None))
-            if outcome := unforced._try(record, Options()):
-                yield Options(form=outcome.form)
+            if trial := unforced._try(record, Options()):
+                yield Options(form=trial.form)
             return
         fields = as_record(record, self.source) if isinstance(record, list) else record
         yield from map(Options, filter(None, guesses_for(fields, self.reads_pairs)))
 
-    def _with_roles(self, record: Any, options: Options) -> Iterator[tuple[Options, Outcome]]:
-        if not options.can_be_typed:
-            return
-        try:
-            outcome = outcome_of(record, self.new_reader(options.added_to(self.source)))
-        except UnknownRole as fault:
+    def _with_roles(self, record: Any, options: Options) -> Iterator[tuple[Options, Trial]]:
+        trial = self._read(record, options)
+        if isinstance(trial, str):
             for role in _ROLES if len(options.roles) < _MOST_NEW_ROLES else ():
-                roles = options.roles | {fault.speaker: role}
+                roles = options.roles | {trial: role}
                 yield from self._with_roles(record, replace(options, roles=roles))
-        except (MalformedRecord, DroppedRecord, NeedsText):
-            return
-        else:
-            if options:
-                yield options, outcome
+        elif trial and options:
+            yield options, trial
 
     def _keeps(self, neighbour: Any, options: Options) -> bool:
         if neighbour is None:
@@ -120,11 +114,18 @@ class Adviser:
         before, after = self._try(neighbour, Options()), self._try(neighbour, options)
         return not before or (after is not None and after.items == before.items)
 
-    def _try(self, record: Any, options: Options) -> Outcome | None:
+    def _try(self, record: Any, options: Options) -> Trial | None:
+        trial = self._read(record, options)
+        return None if isinstance(trial, str) else trial
+
+    def _read(self, record: Any, options: Options) -> Trial | str | None:
+        """A text is the speaker who has no role."""
         if not options.can_be_typed:
             return None
         try:
-            return outcome_of(record, self.new_reader(options.added_to(self.source)))
+            return trial_of(record, self.new_reader(options.added_to(self.source)))
+        except UnknownRole as fault:
+            return fault.speaker
         except (MalformedRecord, DroppedRecord, NeedsText):
             return None
 
@@ -133,8 +134,8 @@ class Adviser:
         before, own = self._try(record, Options()), name.removeprefix(TURN)
         assert before
 
-        def ends_warning(outcome: Outcome) -> bool:
-            return outcome.unused <= before.unused - {name} and outcome.warnings <= before.warnings
+        def ends_warning(trial: Trial) -> bool:
+            return trial.unused <= before.unused - {name} and trial.warnings <= before.warnings
 
         slots: tuple[str, ...] = ("content",) if own != name else (own,)
         text = _only_text(own, look_up(folded(record), own)) if isinstance(record, dict) else None
@@ -146,11 +147,11 @@ class Adviser:
             for options in (
                 Options({slot: paths[slot]}) for slot in slots if slot not in self.source.fields
             )
-            if (outcome := self._try(record, options))
-            and ends_warning(outcome)
-            and outcome.items != before.items
-            and outcome.is_sound(self.reads_pairs)
-            and self.warnings_on(outcome.items) <= self.warnings_on(before.items)
+            if (trial := self._try(record, options))
+            and ends_warning(trial)
+            and trial.items != before.items
+            and trial.is_sound(self.reads_pairs)
+            and self.warnings_on(trial.items) <= self.warnings_on(before.items)
         ]
         advice = f"{' or '.join(uses)} would use it." if uses else _CANNOT_USE
         if before.form == TOKENISED:
@@ -158,8 +159,8 @@ class Adviser:
         elif name in TOKEN_COLUMNS and self._has_usable_ids(record):
             advice = _USE_IDS
         for ignored in (own, own.partition(".")[0])[:: -1 if "*" in own else 1]:
-            outcome = self._try(record, options := Options(ignored=(ignored,)))
-            if outcome and ends_warning(outcome) and outcome.items == before.items:
+            trial = self._try(record, options := Options(ignored=(ignored,)))
+            if trial and ends_warning(trial) and trial.items == before.items:
                 return f"{advice} To leave it out: {options}"
         return advice
 

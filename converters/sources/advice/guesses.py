@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import Any
 
-from converters.sources.containers.chunks import parse_json_text
-from converters.sources.fields import fold
+from converters.sources.fields import fold, parsed_if_json
 from converters.sources.forms.answer_fields import REASONING
 from converters.sources.forms.dialogue_fields import DIALOGUE_FIELDS
 from converters.sources.forms.names import ANY_ANSWERS, CONTEXTS, QUESTIONS, TURN_LISTS
@@ -116,8 +115,7 @@ def _pairs(texts: list[str], questions: list[str]) -> Iterator[Slots]:
 
 
 def _list_of_objects(value: Any) -> list[dict[Any, Any]]:
-    if isinstance(value, str) and value.startswith("["):
-        value = parse_json_text(value)
+    value = parsed_if_json(value)
     are_objects = isinstance(value, list) and all(isinstance(entry, dict) for entry in value)
     return value if are_objects else []
 

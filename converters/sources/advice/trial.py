@@ -60,7 +60,7 @@ class Options:
         return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in self._flags())
 
 
-class Outcome(NamedTuple):
+class Trial(NamedTuple):
     items: list[Item]
     form: str
     unused: set[str]
@@ -70,8 +70,8 @@ class Outcome(NamedTuple):
         return bool(self.items) and all(_is_sound(item, reads_pairs) for item in self.items)
 
     @property
-    def doubts(self) -> tuple[int, int, int]:
-        """The fewer, the likelier that the record was meant so."""
+    def penalty(self) -> tuple[int, int, int]:
+        """The lower, the likelier that the record was meant so."""
         return self._turns_out_of_order(), len(self.unused), len(self.warnings)
 
     def _turns_out_of_order(self) -> int:
@@ -83,11 +83,11 @@ class Outcome(NamedTuple):
         )
 
 
-def outcome_of(record: Any, reader: RecordReader) -> Outcome:
+def trial_of(record: Any, reader: RecordReader) -> Trial:
     """Raises what a conversion would."""
     read = [reader.item(entry) for entry in reader.entries(record)]
     usages = [usage for _, usage in read]
-    return Outcome(
+    return Trial(
         [item for item, _ in read],
         usages[0].form,
         {name for usage in usages for name in usage.unused},

@@ -1,6 +1,7 @@
 """Pieces of input that a worker can parse alone. Their boundaries depend only on the input."""
 
 import codecs
+import io
 import re
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -59,7 +60,9 @@ class JsonLines:
     first_line: int
 
     def _split(self) -> list[bytes]:
-        return self.text.split(b"\n" if b"\n" in self.text else b"\r")
+        if b"\n" not in self.text:
+            return self.text.split(b"\r")
+        return [line.removesuffix(b"\n") for line in io.BytesIO(self.text)]  # faster than `split`
 
     def records(self) -> list[Any]:
         return [parse_json(line) for line in self._split() if line and not line.isspace()]

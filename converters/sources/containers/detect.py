@@ -63,8 +63,8 @@ def file_extents(path: Path, name: str, reading: Reading) -> Iterator[tuple[Exte
     )
 
 
-def is_prose(path: Path, name: str, reading: Reading) -> bool:
-    """Whether this .txt file would be read as documents."""
+def holds_documents(path: Path, name: str, reading: Reading) -> bool:
+    """For a .txt file, which may as well hold JSON or a table."""
     if _is_parquet(path):
         return False
     file = TextFile(path, name, reading.source.encoding)

@@ -16,7 +16,7 @@ from typing import Any
 from converters.core.errors import MindshardError
 from converters.sources.containers.chunks import Chunk, JsonLines, JsonValues, NotJson
 from converters.sources.containers.json_values import json_chunks
-from converters.sources.containers.text import BLOCK_BYTES, TextFile
+from converters.sources.containers.text import BLOCK_BYTES, TextFile, count_newlines
 
 MOST_BYTES = 8 * BLOCK_BYTES  # in one part
 _SEARCH_BYTES = 1 << 13
@@ -65,7 +65,7 @@ class JsonExtent(Extent):
                 text.decode()
         except (MindshardError, UnicodeError):
             return None
-        return ExtentRecords(values, chunk, text.count(b"\n")) if chunk else None
+        return ExtentRecords(values, chunk, count_newlines(text)) if chunk else None
 
     def _lines(self, text: bytes) -> Chunk | None:
         has_bare_return = b"\r" in text and text.count(b"\r") != text.count(b"\r\n")

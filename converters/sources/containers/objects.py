@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -17,7 +17,7 @@ from converters.sources.fields import Unread
 @dataclass
 class Serialized:
     values: list[bytes | str]  # a string says why the record is malformed
-    unread: list[str] = field(default_factory=list)  # columns that the values leave out
+    unread: list[str]  # columns that the values leave out
 
     def records(self) -> list[Any]:
         records = [

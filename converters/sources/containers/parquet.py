@@ -63,8 +63,7 @@ def parquet_extents(
 ) -> Iterator[tuple[Extent, float]] | None:
     """Small row groups are taken together. A larger one is shared by a few workers."""
     with _opened(path, name) as file:
-        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
-        wanted, blank = _columns(file, groups, name, reading)
+        groups, wanted, blank = _contents(file, name, reading)
         is_consistent = sum(group.num_rows for group in groups) == file.metadata.num_rows
     if not (is_consistent and wanted) or any(g.total_byte_size > _LARGEST_SHARED for g in groups):
         return None
@@ -101,23 +100,23 @@ def _opened(path: Path, name: str) -> Iterator[Any]:
         ) from error
 
 
-def _columns(
-    file: Any, groups: list[Any], name: str, reading: Reading
-) -> tuple[list[str], dict[str, Any]]:
-    """Those to decode, and a record in which none is decoded."""
+def _contents(
+    file: Any, name: str, reading: Reading
+) -> tuple[list[Any], list[str], dict[str, Any]]:
+    """The row groups, the columns to decode, and a record in which none is decoded."""
+    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
     columns, empty = file.schema_arrow.names, _empty_columns(file, groups)
     refuse_twin_columns(name, columns)
     blank = {column: None if column in empty else Unread.VALUE for column in columns}
     wanted = reading.needed(columns)
     refuse_hidden_json(name, file, wanted)
-    return wanted, blank
+    return groups, wanted, blank
 
 
 def _chunks(file: Any, name: str, reading: Reading) -> Iterator[tuple[Parsed, float]]:
     rows = file.metadata.num_rows
-    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+    groups, wanted, blank = _contents(file, name, reading)
     usual = sum(group.total_byte_size for group in groups) // max(1, rows)
-    wanted, blank = _columns(file, groups, name, reading)
     records: list[Any] = []
     done = size = 0
     step = min(_ROWS_AT_ONCE, rows_per_batch(usual))

@@ -14,7 +14,7 @@ class Reading:
     tally: Tally
     check_header: Callable[[list[str]], None]  # raises MalformedRecord, which says why
     may_read: Callable[[str], bool]  # whether a form, a named field or a filter may need a column
-    token_columns: Callable[[list[str]], list[str]] = lambda _: []  # if a table is tokenised
+    token_columns: Callable[[list[str]], list[str]]  # if a table is tokenised
     is_transformed: bool = False
 
     def fault_of(self, names: list[str]) -> str | None:

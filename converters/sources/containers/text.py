@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from converters.core import limits
 from converters.core.errors import MindshardError
 from converters.sources.containers.compression import DAMAGE, decompressed
@@ -14,6 +16,11 @@ from converters.sources.containers.other_kinds import refuse_other_kinds
 
 BLOCK_BYTES = 1 << 20
 _BLOCKS_TO_A_CHECKSUM = 64
+
+
+def count_newlines(text: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 class TextFile:
@@ -49,7 +56,7 @@ class TextFile:
                 raise self._wrong_encoding(line + newlines) from error
             if first and b"\0" in block[:16]:  # UTF-16 of plain ASCII is also valid UTF-8
                 raise self._wrong_encoding(1)
-            line += block.count(b"\n")
+            line += count_newlines(block)
             yield block.removeprefix(codecs.BOM_UTF8) if first else block
             first = False
 
@@ -85,7 +92,7 @@ class TextFile:
             if end:
                 lines, rest = bytes(rest) + block[:end], bytearray(block[end:])
                 yield line, lines
-                line += lines.count(b"\n") or lines.count(b"\r")
+                line += count_newlines(lines) or lines.count(b"\r")
             else:
                 rest += block
             if len(rest) > limits.RECORD_BYTES:

@@ -6,8 +6,15 @@ from typing import Any
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import DroppedRecord
 from converters.core.notices import drop_reason, warning
-from converters.sources.containers.chunks import parse_json_text
-from converters.sources.fields import as_list, as_object, as_text, brief, fold, wrong_kind
+from converters.sources.fields import (
+    as_list,
+    as_object,
+    as_text,
+    brief,
+    fold,
+    parsed_if_json,
+    wrong_kind,
+)
 from converters.sources.forms.calls import read_tools
 from converters.sources.forms.form import Fields
 from converters.sources.forms.parts import read_parts, unsupported_media
@@ -69,7 +76,7 @@ def complete_dialogue(fields: Fields, turns: TurnReader, messages: list[Message]
     if system.strip() and opening != [("system", system.strip())]:
         if turns.has_one_system and messages and messages[0].role == "system":
             turns.notes.append(_SYSTEM_OVERRIDDEN)
-            turns.leftovers.told.append(system)
+            turns.leftovers.explained.append(system)
         else:
             messages.insert(0, Message("system", system))
     tools, arguments = _tools(fields, turns), _template_args(fields)
@@ -124,8 +131,7 @@ def _system(fields: Fields, turns: TurnReader) -> str:
     key = next((key for key in SYSTEM_FIELDS if not is_empty(fields.get(key, ""))), "system")
     value = fields.pop(key, None)
     if isinstance(value, str) and _PARTS_AS_JSON.match(value):  # in a table
-        parsed = parse_json_text(value)
-        value = parsed if isinstance(parsed, list | dict) else value
+        value = parsed_if_json(value)
     if isinstance(value, dict) and "parts" in value:  # Gemini's turn
         value = value["parts"]
     if isinstance(value, list):

@@ -23,7 +23,7 @@ def _read(fields: Fields, turns: TurnReader) -> Document:
         raise MalformedRecord(f"field 'label' is {brief(label)}. Make it the number of an ending")
     context = f"{activity}: {first} {second.capitalize()}"
     ending = as_text("endings", endings[int(float(label))])
-    turns.leftovers.told += activity, first, second, ending
+    turns.leftovers.explained += activity, first, second, ending
     return Document(" ".join(map(_without_marks, (context, ending))), stands_alone=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from converters.core.conversation import Conversation, Message
 from converters.core.errors import MalformedRecord
 from converters.core.notices import warning
-from converters.sources.fields import fold, wrong_kind
+from converters.sources.fields import fold, is_absent, wrong_kind
 from converters.sources.forms.answers import answer_turns, as_turns_if_json
 from converters.sources.forms.dialogue_fields import DIALOGUE_FIELDS, complete_dialogue
 from converters.sources.forms.embedded_dialogue import SPEAKERS, alternating_turns
@@ -68,7 +68,7 @@ class ChosenWithPrompt:
                 fields["rejected"] = _transcript(rejected)
         else:
             messages = _parted(chosen, rejected)
-            turns.leftovers.told += chosen, rejected
+            turns.leftovers.explained += chosen, rejected
             if not _is_likely_prompt(*(message.content for message in messages)):
                 turns.notes.append(_PROMPT_GUESSED)
             if turns.reads_pairs:
@@ -110,13 +110,13 @@ def without_other_answers(names: tuple[str, ...], named: Collection[str]) -> tup
     return tuple(name for name in names if name not in others)
 
 
-def _refuse_null_prompt(null_names: list[str], fields: Fields) -> None:
+def refuse_null_prompt(record: Fields, fields: Fields) -> None:
     """Otherwise the words with which both answers begin would be taken for it."""
-    chosen = fields[CHOSEN]
+    chosen = fields.get(CHOSEN)
     if isinstance(chosen, str) and not (_is_transcript(chosen) or chosen.startswith(("[", "{"))):
         has_prompt = not fields.keys().isdisjoint((*QUESTIONS, *CONTEXTS, *TURN_LISTS))
-        for name in null_names:
-            if fold(name) in QUESTIONS and not has_prompt:
+        for name, value in record.items():
+            if not has_prompt and is_absent(value) and fold(name) in QUESTIONS:
                 raise wrong_kind(name, None, "the question")
 
 
@@ -135,12 +135,5 @@ OTHER_PREFERENCES = [
     *(QuestionAndChosen(question, CHOSEN).form("preference") for question in CONTEXTS),
     QuestionAndChosen("input", "preferred_output").form("preference"),
     Form("preference", ("chosen_messages",), ChosenWithPrompt("chosen_messages"), DIALOGUE_FIELDS),
-    Form(
-        "preference",
-        (CHOSEN,),
-        ChosenWithPrompt(CHOSEN),
-        DIALOGUE_FIELDS,
-        not_beside=(*QUESTIONS, "text"),
-        check_nulls=_refuse_null_prompt,
-    ),
+    Form("preference", (CHOSEN,), ChosenWithPrompt(CHOSEN), DIALOGUE_FIELDS, (*QUESTIONS, "text")),
 ]

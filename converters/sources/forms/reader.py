@@ -1,8 +1,9 @@
 """Turns a record into items: it chooses the form, and the fields that the form is offered."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from converters.core.conversation import Conversation, Item, MockTokens
 from converters.core.errors import MalformedRecord
@@ -18,12 +19,15 @@ from converters.sources.fields import (
     wrong_kind,
 )
 from converters.sources.forms.form import Fields, Form
-from converters.sources.forms.preferences import without_other_answers
+from converters.sources.forms.names import TURN_LISTS
+from converters.sources.forms.preferences import refuse_null_prompt, without_other_answers
 from converters.sources.forms.recognition import recognize
 from converters.sources.forms.rejected import REJECTED
-from converters.sources.forms.table import BUNDLES, FORMS, KNOWN_FIELDS
-from converters.sources.forms.tokenised import TOKENISED, TokenisedReader, TokenRules
-from converters.sources.forms.turn_lists import as_record
+from converters.sources.forms.responses import may_be_request, with_input_as_messages
+from converters.sources.forms.seed_tasks import instances_of, is_seed_task
+from converters.sources.forms.table import KNOWN_FIELDS
+from converters.sources.forms.tokenised import TokenisedReader, TokenRules
+from converters.sources.forms.turn_lists import TurnList, as_record
 from converters.sources.forms.turns import TurnReader
 from converters.sources.forms.usage import Accounting, FieldUsage, is_metadata_of
 from converters.sources.images import ImageLoader, image_field, is_visual, listed_images
@@ -32,20 +36,20 @@ from converters.sources.leftovers import is_empty, is_prose
 _DIALOGUE_ID = re.compile(r"(conv|conversation|dialog|dialogue|session|thread|chat)[_ -]?id")
 _MAYBE_ABSENT = {type(None), float}
 _MOST_CHOICES = 1000
-_NULL_CHECKS = [(set(form.needs), form.check_nulls) for form in FORMS if form.check_nulls]
 
 
-class _FieldChoice(NamedTuple):
+@dataclass(slots=True)
+class _FieldChoice:
     """The form and its fields, as far as they follow from the names of a record's fields."""
 
     form: Form
-    offered: list[str]  # to the form
-    optional: list[str]  # of those
+    withheld: list[str]  # the form is offered all other fields
+    optional: list[str]  # of the offered ones
     own: list[str]  # the record's fields that the offered ones are, or are parts of
     others: list[str]
     others_are_metadata: bool
     dialogue_id: str | None
-    may_be_bundle: bool
+    may_wrap: bool  # other records, or turns under another name
     usage: FieldUsage  # if the others are metadata, and the form takes all that it is offered
 
 
@@ -79,11 +83,11 @@ class RecordReader:
         fields = self._renamed(dict.fromkeys(names, ""))
         if IDS in fields and self.tokenised.fits(names):
             return
-        for bundle in BUNDLES:
-            if bundle.fits(fields):
-                fields |= dict.fromkeys(bundle.gives, "")
-        form = recognize(fields, self._named, self._forced)
-        if form.may_be_title and len(names) == 1 and not self._forced:
+        if is_seed_task(fields):
+            fields["output"] = ""
+        read = recognize(fields, self._named, self._forced).read
+        is_rare_name = isinstance(read, TurnList) and read.field not in TURN_LISTS  # as `contents`
+        if is_rare_name and len(names) == 1 and not self._forced:
             raise MalformedRecord(f"{listed(names)} may be a title")
 
     def may_read(self, column: str) -> bool:
@@ -94,7 +98,7 @@ class RecordReader:
         return is_known or name in self._named_roots or name in self._filtered
 
     def entries(self, record: Any) -> list[Any]:
-        """Most records hold one item. A bundle or a packed row holds several."""
+        """Most records hold one item. A seed task or a packed row holds several."""
         if not isinstance(record, dict):
             if isinstance(record, MalformedRecord):
                 raise record
@@ -105,26 +109,23 @@ class RecordReader:
             record = as_record(record, self._source)
         is_complete = _MAYBE_ABSENT.isdisjoint(map(type, record.values()))
         choice = self._choices.get(tuple(record))
-        if is_complete and choice and not (self._named or choice.may_be_bundle):
+        if is_complete and choice and not (self._named or choice.may_wrap):
             return [record]  # these names are known to be folded already
         fields = self._renamed(record)
         rules = self._token_rules
         if rules and (IDS in fields or self._forced) and self.tokenised.fits(record):
-            read = self.tokenised.read(fields, rules)
-            usage = FieldUsage(TOKENISED, read.unused, read.harmless, (), read.optional)
-            return [(sample, usage) for sample in read.samples]
+            return self.tokenised.read(fields, rules)
         if not is_complete:
-            for needs, check_nulls in _NULL_CHECKS:
-                if needs <= fields.keys():
-                    check_nulls([name for name in record if is_absent(record[name])], fields)
+            refuse_null_prompt(record, fields)
         if len(self.slots_found) < len(self._named):
             own = set(map(fold, record))
             self.slots_found |= {
                 s for s, name in self._named.items() if s in fields or fold(name) in own
             }
-        for bundle in BUNDLES:
-            if bundle.fits(fields) and not (bundle.fits_value and (self._forced or self._named)):
-                return bundle.unpack(fields, self._leftovers)
+        if is_seed_task(fields):
+            return instances_of(fields, self._leftovers)
+        if may_be_request(fields) and not (self._forced or self._named):
+            return [with_input_as_messages(fields)]
         return [fields]
 
     def _renamed(self, record: Fields) -> Fields:
@@ -142,7 +143,9 @@ class RecordReader:
         turns = self._turns
         choice = self._choices.get(tuple(fields)) or self._choose(tuple(fields))
         turns.start_record()
-        offered = {name: fields[name] for name in choice.offered}
+        offered = fields.copy()
+        for name in choice.withheld:
+            del offered[name]
         own = {name.rstrip(): fields[name] for name in choice.own} if self._named else {**offered}
         item = choice.form.read(offered, turns)
         shown = isinstance(item, Conversation) and is_visual(item, fields, self._expects_images)
@@ -151,13 +154,13 @@ class RecordReader:
             is_verbatim
             and choice.others_are_metadata
             and not (offered or self._leftovers.found or turns.notes or shown)
-            and not (choice.others and any(is_prose(fields[name]) for name in choice.others))
+            and not (choice.others and any(map(is_prose, map(fields.get, choice.others))))
         ):
             usage = choice.usage
         else:
             unused = offered | {name: fields[name] for name in choice.others}
             if shown:
-                self._leftovers.told.append(unused.pop(image_field(fields), None))
+                self._leftovers.explained.append(unused.pop(image_field(fields), None))
             usage = self._accounting.usage(item, choice.form, {} if is_verbatim else own, unused)
         if choice.optional or choice.dialogue_id:
             usage = self._completed(usage, choice, fields, offered, item)
@@ -184,13 +187,13 @@ class RecordReader:
             self._choices.clear()
         choice = self._choices[names] = _FieldChoice(
             form,
-            offered,
+            [name for name in names if name not in offered],
             [name for name in unnamed if name in offered and name not in (*form.needs, *REJECTED)],
             [name for name in unnamed if name in offered or name.rstrip() in self._named_roots],
             others,
             not self._named and all(is_metadata_of(form, name) for name in others),
             next(filter(_DIALOGUE_ID.fullmatch, others), None),
-            any(bundle.may_fit(names) for bundle in BUNDLES),
+            is_seed_task(names) or may_be_request(names),
             FieldUsage(form.name, (), tuple(others)),
         )
         return choice

@@ -35,7 +35,7 @@ def take_rejected(fields: Fields, turns: TurnReader, chosen: list[Message]) -> M
     keys = [key for key in REJECTED if isinstance(fields.get(key), str | list | dict)]
     if not turns.reads_pairs:
         if sides := [side for side in map(fields.pop, keys) if not is_empty(side)]:
-            turns.leftovers.told += sides
+            turns.leftovers.explained += sides
             turns.notes.append(_REJECTED_LEFT_OUT)
         return None
     key = next((key for key in keys if fields[key] not in ("", [], {})), None)

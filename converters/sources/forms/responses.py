@@ -1,17 +1,19 @@
 """OpenAI's Responses: calls, their results and reasoning are items beside the messages."""
 
+from collections.abc import Collection
 from typing import Any
 
 from converters.core.conversation import Message
 from converters.sources.fields import as_list, as_object, as_text
 from converters.sources.forms.answer_fields import take_weight
 from converters.sources.forms.calls import read_calls
-from converters.sources.forms.form import Bundle, Fields
+from converters.sources.forms.form import Fields
 from converters.sources.forms.names import PREFERRED_ANSWERS, QUESTIONS, TURN_LISTS
 from converters.sources.forms.parts import read_result
 from converters.sources.leftovers import Leftovers
 
 ITEM_TYPES = ("function_call", "function_call_output", "reasoning")
+_OTHER_FORMS = frozenset((*TURN_LISTS, *QUESTIONS, *PREFERRED_ANSWERS, "text"))
 
 
 def read_item(place: str, fields: dict[str, Any], leftovers: Leftovers) -> Message:
@@ -42,11 +44,18 @@ def added_by(item: Message, before: list[Message]) -> list[Message]:
     return [item] if item.reasoning or not item.trained else []
 
 
-def _as_messages(fields: Fields, _: Leftovers) -> list[Fields]:
+def may_be_request(names: Collection[str]) -> bool:
+    return "input" in names and _OTHER_FORMS.isdisjoint(names)
+
+
+def with_input_as_messages(fields: Fields) -> Fields:
+    """If it has turns in `input`, as Nemotron's sets do too, or items in `output`."""
+    if not (_are_objects(fields["input"]) or _are_items(fields.get("output"))):
+        return fields
     if isinstance(fields["input"], str):
         fields = fields | {"input": [{"role": "user", "content": fields["input"]}]}
     names = {"input": "messages"} | ({} if "system" in fields else {"instructions": "system"})
-    return [{names.get(name, name): value for name, value in fields.items()}]
+    return {names.get(name, name): value for name, value in fields.items()}
 
 
 def _are_objects(value: Any) -> bool:
@@ -55,9 +64,3 @@ def _are_objects(value: Any) -> bool:
 
 def _are_items(value: Any) -> bool:
     return _are_objects(value) and value[0].get("type") in ("message", *ITEM_TYPES)
-
-
-_OTHER_FORMS = (*TURN_LISTS, *QUESTIONS, *PREFERRED_ANSWERS, "text")
-# Nemotron's sets have their turns in `input` too.
-TURNS_IN_INPUT = Bundle(("input",), _OTHER_FORMS, _as_messages, fits_value=_are_objects)
-ITEMS_IN_OUTPUT = Bundle(("output", "input"), _OTHER_FORMS, _as_messages, fits_value=_are_items)

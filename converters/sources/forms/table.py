@@ -16,13 +16,8 @@ from converters.sources.forms.hellaswag import HELLASWAG
 from converters.sources.forms.moss import MOSS
 from converters.sources.forms.names import ANSWERS, ANY_ANSWERS, CONTEXTS, INSTRUCTION, QUESTIONS
 from converters.sources.forms.pangu import PANGU
-from converters.sources.forms.preferences import (
-    OTHER_PREFERENCES,
-    PREFERENCES_WITH_QUESTION,
-)
+from converters.sources.forms.preferences import OTHER_PREFERENCES, PREFERENCES_WITH_QUESTION
 from converters.sources.forms.question_answer import QuestionAndAnswer
-from converters.sources.forms.responses import ITEMS_IN_OUTPUT, TURNS_IN_INPUT
-from converters.sources.forms.seed_tasks import SEED_TASKS
 from converters.sources.forms.squad import SQUAD
 from converters.sources.forms.turn_lists import EXCHANGES, turn_list
 from converters.sources.forms.xlam import XLAM
@@ -81,14 +76,13 @@ FORMS = [
         not_beside=(*QUESTIONS, *ANY_ANSWERS),
         allows=lambda name: not get_close_matches(name, [INSTRUCTION], cutoff=0.8),
     ),
-    replace(turn_list("telechat", "dialog"), metadata=("multiturn", "tool"), may_be_title=True),
-    replace(turn_list("gemini", "contents"), may_be_title=True),
-    replace(turn_list(EXCHANGES, EXCHANGES), may_be_title=True),
+    replace(turn_list("telechat", "dialog"), metadata=("multiturn", "tool")),
+    turn_list("gemini", "contents"),
+    turn_list(EXCHANGES, EXCHANGES),
     ERNIE,
     PANGU,
     XLAM,
 ]
-BUNDLES = [SEED_TASKS, TURNS_IN_INPUT, ITEMS_IN_OUTPUT]
 
 FORM_NAMES = list(dict.fromkeys(form.name for form in FORMS))
 KNOWN_FIELDS = {
@@ -97,7 +91,7 @@ KNOWN_FIELDS = {
         for form in FORMS
         for field in (*form.needs, *form.may_use, *form.not_beside, *form.not_metadata)
     ),
-    *(field for bundle in BUNDLES for field in bundle.needs),
     *IMAGE_FIELDS,
+    "instances",  # of a seed task
     "instructions",  # of a Responses request
 }

@@ -5,7 +5,6 @@ TRL keeps the text beside the ids. Such a record is read by its text, unless --f
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from converters.layouts.tokenised import IDS, MASKS, OPTIONAL_COLUMNS, Guess, Un
 from converters.sources.fields import fold, listed, unpacked
 from converters.sources.forms.form import Fields
 from converters.sources.forms.table import FORMS, KNOWN_FIELDS
+from converters.sources.forms.usage import FieldUsage
 from converters.sources.images import IMAGE_FIELDS
 from converters.sources.leftovers import is_empty, is_metadata, is_prose
 
@@ -88,13 +88,6 @@ class TokenRules:
     text_options: tuple[str, ...] = ()  # of the whole recipe, as the user would name them
 
 
-class ReadRecord(NamedTuple):
-    samples: list[GivenTokens]
-    unused: tuple[str, ...]
-    harmless: tuple[str, ...]
-    optional: tuple[str, ...]
-
-
 class TokenisedReader:
     def __init__(self, source: Source, named: Collection[str], filtered: Collection[str]) -> None:
         """`named` and `filtered` are the fields that --field and --filter read."""
@@ -113,7 +106,7 @@ class TokenisedReader:
         own = {*TOKEN_COLUMNS, *_MEDIA} - self._ignored
         return [name for name in columns if fold(name) in own] if self.fits(columns) else []
 
-    def read(self, fields: Fields, rules: TokenRules) -> ReadRecord:
+    def read(self, fields: Fields, rules: TokenRules) -> list[tuple[GivenTokens, FieldUsage]]:
         self._refuse_text_options(rules)
         found, columns = unpacked_record(fields, rules.pad)
         _check_vocabulary(found, columns, rules.vocab_size)
@@ -128,13 +121,14 @@ class TokenisedReader:
             for name, value in fields.items()
             if name not in TOKEN_COLUMNS and name not in self._filtered and not is_empty(value)
         ]
-        harmless = [name for name in others if self._is_harmless(name, fields[name])]
-        return ReadRecord(
-            [GivenTokens(ids.tobytes(), labels.tobytes(), notes) for ids, labels in found.samples],
-            tuple(name for name in others if name not in harmless),
-            tuple(harmless),
-            tuple(name for name in columns if name != IDS),
-        )
+        harmless = tuple(name for name in others if self._is_harmless(name, fields[name]))
+        unused = tuple(name for name in others if name not in harmless)
+        optional = tuple(name for name in columns if name != IDS)
+        usage = FieldUsage(TOKENISED, unused, harmless, (), optional)
+        return [
+            (GivenTokens(ids.tobytes(), labels.tobytes(), notes), usage)
+            for ids, labels in found.samples
+        ]
 
     def _is_harmless(self, name: str, value: object) -> bool:
         if name in _BY_PRODUCTS or (self._source.form and name in KNOWN_FIELDS):

@@ -15,7 +15,7 @@ from converters.sources.forms.exchanges import is_part_of_a_dialogue
 from converters.sources.forms.form import Fields, Form
 from converters.sources.forms.names import TURN_LISTS
 from converters.sources.forms.turns import TurnReader, turn_keys
-from converters.sources.leftovers import is_empty, repeats, texts_of
+from converters.sources.leftovers import distinct_texts, is_empty, repeats
 
 EXCHANGES = "exchanges"  # the form of a bare list of them, and its field
 _LAST_ANSWERS = ("chosen", "output", "response", "completion", "answer", "target")
@@ -52,8 +52,8 @@ class TurnList:
                 messages = self._only_dialogue(fields, turns, messages)
                 messages = _with_last_answer(fields, turns, messages)
             item = complete_dialogue(fields, turns, messages)
-        chosen = fields.get("chosen", "") if turns.reads_pairs else ""
-        if chosen != "" and not (is_empty(chosen) or repeats("chosen", chosen, texts_of(item))):
+        has_chosen = turns.reads_pairs and not is_empty(fields.get("chosen", ""))
+        if has_chosen and not repeats("chosen", fields["chosen"], distinct_texts(item)):
             raise DroppedRecord(NO_ANSWER, "its turns end on another answer than 'chosen'")
         return item
 

@@ -15,8 +15,9 @@ from converters.sources.forms.responses import ITEM_TYPES, added_by, read_item
 from converters.sources.leftovers import TURN, Leftovers
 
 ROLE_KEYS, TEXT_KEYS = ("from", "role"), ("value", "content")
+SYSTEM_ROLES = ("system", "developer")
 _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
-    "system": ("system", "developer"),
+    "system": SYSTEM_ROLES,
     "user": ("user", "human"),
     "assistant": ("assistant", "gpt", "bot", "model"),
     "tool": ("tool", "observation", "function", "function_response", "tool_response", "ipython"),
@@ -57,6 +58,7 @@ class TurnReader:
         self._callers = callers.union(_CALL_ROLES) - self._roles.keys()
         self.has_one_system, self.names_label = source.llama_factory, "label" in source.fields
         self._role_keys, self._text_keys = turn_keys(source)
+        self._key_pairs = list(zip(self._role_keys, self._text_keys, strict=False))
         self.leftovers = Leftovers(source.ignore_fields)
         self.tools: list[dict[str, Any]] = []  # GLM-4 lists them in its system turn
         self.notes: list[Notice] = []
@@ -64,7 +66,7 @@ class TurnReader:
 
     def start_record(self) -> None:
         self.tools, self.notes, self.rejected = [], [], None
-        self.leftovers.found, self.leftovers.told, self.leftovers.markers = [], [], []
+        self.leftovers.found, self.leftovers.explained, self.leftovers.markers = [], [], []
 
     def knows_role(self, speaker: object) -> bool:
         return fold(speaker) in self._roles or fold(speaker) in self._callers
@@ -76,7 +78,11 @@ class TurnReader:
             return simple
         messages: list[Message] = []
         for number, turn in enumerate(turns):
-            self._add(messages, f"{field}[{number}]", turn, number == len(turns) - 1)
+            may_go_on = messages and messages[-1].reasoning  # see `_joined`
+            if not may_go_on and (simple := self._read_simple([turn])):
+                messages += simple
+            else:
+                self._add(messages, f"{field}[{number}]", turn, number == len(turns) - 1)
         return messages
 
     def _unwrapped(self, field: str, value: Any) -> list[Any]:
@@ -96,12 +102,14 @@ class TurnReader:
     def _read_simple(self, turns: list[Any]) -> list[Message] | None:
         """Nearly every turn is just a known role and its text."""
         roles = self._roles
-        for role_key, text_key in zip(self._role_keys, self._text_keys, strict=False):
+        for role_key, text_key in self._key_pairs:
             try:
+                if role_key not in turns[0]:
+                    continue
                 simple = [
-                    Message(roles[turn[role_key]], turn[text_key])
+                    Message(roles[turn[role_key]], text)
                     for turn in turns
-                    if len(turn) == 2 and type(turn[text_key]) is str
+                    if len(turn) == 2 and type(text := turn[text_key]) is str
                 ]
             except (KeyError, TypeError, IndexError):
                 continue

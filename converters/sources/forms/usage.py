@@ -11,17 +11,15 @@ from converters.sources.fields import fold, folded, is_switch
 from converters.sources.filters import Filter
 from converters.sources.forms.answer_fields import REASONING
 from converters.sources.forms.form import Fields, Form
-from converters.sources.forms.table import BUNDLES
+from converters.sources.forms.seed_tasks import SEED_TASK_METADATA
 from converters.sources.forms.turns import ROLE_KEYS, TurnReader, turn_keys
-from converters.sources.leftovers import TURN, is_metadata, is_prose, repeats, texts_of
+from converters.sources.leftovers import TURN, distinct_texts, is_metadata, is_prose, repeats
 
 _USED_TWICE = warning(
     "used_twice",
     "{count} records have a text that their conversation has more often than they do.",
     "Name each field for one purpose only.",
 )
-
-_BUNDLE_METADATA = [name for bundle in BUNDLES for name in bundle.metadata]
 
 
 class FieldUsage(NamedTuple):
@@ -45,7 +43,8 @@ class Accounting:
         filters = [Filter(rule, len) for rule in source.filters]
         self.filtered = {rule.root for rule in filters}
         self._filter_paths = {rule.path for rule in filters if "*" not in rule.path}
-        self.conservation = Conservation(turns.leftovers, (*ROLE_KEYS, *turn_keys(source)[0]))
+        role_keys = *ROLE_KEYS, *turn_keys(source)[0]
+        self.conservation = Conservation(turns.leftovers, role_keys, named.get("tools", "tools"))
 
     def usage(self, item: Item, form: Form, own: Fields, not_taken: Fields) -> FieldUsage:
         """`own` has the fields whose texts are still to be looked for."""
@@ -56,7 +55,7 @@ class Accounting:
             elif name.rstrip() not in self.filtered:
                 leftovers.add(dict(self._beside_paths(name.rstrip(), value)))
             elif name in own and name not in self.named_roots:
-                leftovers.told.append(value)
+                leftovers.explained.append(value)
         if own:
             lost, doubled = self.conservation.check(own, item)
             leftovers.add({path: lost[path] for path in lost if path not in self._filter_paths})
@@ -66,7 +65,7 @@ class Accounting:
             is_label = name in form.metadata or (is_metadata_of(form, name) and not is_prose(value))
             is_setting = name.removeprefix(TURN) in REASONING and is_switch(str(value))
             is_harmless = (
-                is_label or is_setting or repeats(name, value, said := said or texts_of(item))
+                is_label or is_setting or repeats(name, value, said := said or distinct_texts(item))
             )
             (harmless if is_harmless else unused).add(name)
         names = tuple(sorted(unused)), tuple(sorted(harmless - unused))
@@ -82,5 +81,5 @@ class Accounting:
 
 
 def is_metadata_of(form: Form, name: str) -> bool:
-    is_own = name in form.metadata or name in _BUNDLE_METADATA
+    is_own = name in form.metadata or name in SEED_TASK_METADATA
     return is_own or (is_metadata(name) and name not in form.not_metadata)
