@@ -23,6 +23,7 @@ from converters.mindrecord.header import (
 )
 from converters.mindrecord.integers import UnequalCells
 from converters.mindrecord.locations import RecordLocations
+from converters.mindrecord.mapped import LONGEST_RECORD, MappedFiles, map_files
 from converters.mindrecord.sizes import read_sizes, sizes_in
 
 
@@ -122,14 +123,22 @@ class ShardSet:
         """
         usual_bytes = self._blobs.of(rows[:100])[2].mean() if len(rows) else 1
         together = size * max(1, min(_ROWS_AT_ONCE, int(_BYTES_AT_ONCE // usual_bytes)) // size)
-        for group in _slices(len(rows), together):
-            yield from self._batches_of(rows[group], size, integer_type)
+        # A map pays only for short records, out of order, and if most of its pages get used.
+        is_shuffled = bool((np.diff(rows[:100]) < 0).sum() > 10)
+        pays = is_shuffled and usual_bytes <= LONGEST_RECORD and 8 * len(rows) >= len(self)
+        maps = map_files(self.locations) if pays else None
+        try:
+            for group in _slices(len(rows), together):
+                yield from self._batches_of(rows[group], size, integer_type, maps)
+        finally:
+            if maps:
+                maps.close()
 
     def _batches_of(
-        self, group: IntVector, size: int, integer_type: Any
+        self, group: IntVector, size: int, integer_type: Any, maps: MappedFiles | None
     ) -> Iterator[tuple[IntVector, dict[str, Any]]]:
         try:
-            parsed = self._decode(group, integer_type)
+            parsed = self._decode(group, integer_type, maps)
         except _UNDECODABLE:  # ragged or damaged: each batch is then read, and judged, alone
             parsed = {}
         for part in _slices(len(group), size * max(1, _ROWS_WIDENED // size)):
@@ -146,7 +155,7 @@ class ShardSet:
         if not len(rows):
             raise MindshardError("A batch needs at least one row.")
         try:
-            columns = self._decode(np.asarray(rows), integer_type)
+            columns = self._decode(np.asarray(rows), integer_type, None)
         except _UNDECODABLE as error:
             if len(rows) == 1:
                 shards, _, _ = self._blobs.of([rows[0]])
@@ -164,20 +173,28 @@ class ShardSet:
 
     def stored_records(self, rows: Any, raw: bool = False) -> list[bytes]:
         """The rows' blob records, or their raw ones, as they lie in the file."""
-        shards, offsets, sizes = (self._raws if raw else self._blobs).of(rows)
-        extents = zip(shards.tolist(), offsets.tolist(), sizes.tolist(), strict=True)
-        return self._files.read_many(self.locations, extents)
+        extents = (self._raws if raw else self._blobs).of(rows)
+        return self._files.read_many(self.locations, *extents)
 
     def stored_sizes(self, raw: bool = False) -> NDArray[np.int64]:
         """The size of each row's blob record, or of its raw one if there are scalar columns."""
         return (self._raws if raw else self._blobs).sizes
 
-    def _decode(self, rows: NDArray[np.int64], integer_type: Any) -> dict[str, Any]:
+    def _joined_blobs(self, rows: IntVector, maps: MappedFiles | None) -> tuple[bytes, IntVector]:
+        if maps:
+            shards, offsets, sizes = self._blobs.of(rows)
+            if data := maps.joined(shards, offsets, sizes, records.margin_for(sizes)):
+                return data, sizes
+        return records.joined(self.stored_records(rows))
+
+    def _decode(
+        self, rows: NDArray[np.int64], integer_type: Any, maps: MappedFiles | None
+    ) -> dict[str, Any]:
         """The checked columns, from which `_sliced` takes batches."""
         batch = {}
         if self._blob_columns:
-            blobs, has_widths = self.stored_records(rows), self.version == "3.0"
-            batch = records.parse_blobs(self._blob_columns, blobs, has_widths, integer_type)
+            blobs, has_widths = self._joined_blobs(rows, maps), self.version == "3.0"
+            batch = records.parse_blobs(self._blob_columns, *blobs, has_widths, integer_type)
         if not self._scalar_columns:
             return batch
         raws = self.stored_records(rows, raw=True)

@@ -43,20 +43,31 @@ def decode_scalars(columns: Mapping[str, ColumnType], record: bytes) -> dict[str
     return values
 
 
+def margin_for(sizes: Offsets) -> bytes:
+    """Room on either side of the records, since cells are copied at a common width."""
+    return bytes(int(sizes.max()) + LENGTH_BYTES)
+
+
+def joined(records: list[bytes]) -> tuple[bytes, Offsets]:
+    """The records between two margins, and their sizes."""
+    sizes = np.fromiter(map(len, records), np.int64, len(records))
+    margin = margin_for(sizes)
+    return b"".join([margin, *records, margin]), sizes
+
+
 def parse_blobs(
     columns: Mapping[str, ColumnType],
-    records: list[bytes],
+    data: bytes,
+    sizes: Offsets,
     has_widths: bool,
     integer_type: Any = None,
 ) -> dict[str, Any]:
-    """Makes every check. A slice of a column gives those rows: arrays stacked, bytes as a list.
+    """Makes every check on `joined` records. A slice of a column gives those rows.
 
-    Version "2.0" stores no widths.
+    Arrays come stacked, and bytes as a list. Version "2.0" stores no widths.
     """
-    sizes = np.fromiter(map(len, records), np.int64, len(records))
-    margin = bytes(int(sizes.max()) + LENGTH_BYTES)  # cells are copied at a common width
-    data = b"".join([margin, *records, margin])
-    record_ends = sizes.cumsum() + len(margin)
+    record_ends = sizes.cumsum()
+    record_ends += (len(data) - record_ends[-1]) // 2
     ends = record_ends - sizes + LENGTH_BYTES
     if (integers.windows(data, "<i8", 1)[ends - LENGTH_BYTES, 0] != record_ends - ends).any():
         raise ValueError(_WRONG_LENGTH)

@@ -70,20 +70,18 @@ class SpooledRows:
         rows, segments = self.rows[part], slice(*self.rows.bounds[[part.start, part.stop]])
         sizes = rows.length * _PAIR_BYTES
         data = self._gather(self.chunks[segments], self.offsets[segments], sizes, files)
-        extents = [] if self.images is None else self.images[part].tolist()
-        cells = [cell or _NO_IMAGES for cell in files.read_many(self.paths, extents)]
-        return rows, np.frombuffer(data, np.int32).reshape(-1, 2), cells
+        cells = [] if self.images is None else files.read_many(self.paths, *self.images[part].T)
+        pairs = np.frombuffer(data, np.int32).reshape(-1, 2)
+        return rows, pairs, [cell or _NO_IMAGES for cell in cells]
 
     def _gather(
         self, chunks: IntVector, offsets: IntVector, sizes: IntVector, files: OpenFiles
     ) -> bytes:
-        """The given byte ranges, end to end. Neighbours are read at once, and files in turn."""
+        """The given byte ranges, end to end. Neighbours are read at once."""
         apart = (chunks[1:] != chunks[:-1]) | (offsets[1:] != offsets[:-1] + sizes[:-1])
         firsts = np.flatnonzero(np.concatenate([[True], apart]))
-        runs = np.column_stack([chunks[firsts], offsets[firsts], np.add.reduceat(sizes, firsts)])
-        order = runs[:, 0].argsort(kind="stable")
-        pieces = files.read_many(self.paths, runs[order].tolist())
-        return b"".join([pieces[place] for place in order.argsort().tolist()])
+        runs = chunks[firsts], offsets[firsts], np.add.reduceat(sizes, firsts)
+        return b"".join(files.read_many(self.paths, *runs))
 
 
 @dataclass(frozen=True)

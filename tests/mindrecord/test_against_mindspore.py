@@ -8,7 +8,7 @@ import pytest
 from converters.mindrecord.header import ColumnType
 from converters.mindrecord.padded import PaddedColumn, join_records
 from converters.mindrecord.reader import ShardSet, members_of
-from converters.mindrecord.records import parse_blobs
+from converters.mindrecord.records import joined, parse_blobs
 
 
 @pytest.mark.parametrize("length", [1, 4, 7, 9])
@@ -22,7 +22,9 @@ def test_every_head_length_of_a_padded_row(length, fill, high):
     records = [data[end - size - 8 : end] for end, size in zip(ends, sizes, strict=True)]
     expected = [[*values[:head], *[fill] * (length - head)] for head in heads]
     for rows in (slice(None), slice(1, None), slice(None, 0, -1), slice(-1, None)):
-        decoded = parse_blobs({"x": ColumnType("int32", (-1,))}, records[rows], has_widths=True)
+        decoded = parse_blobs(
+            {"x": ColumnType("int32", (-1,))}, *joined(records[rows]), has_widths=True
+        )
         assert decoded["x"][:].tolist() == expected[rows]
 
 

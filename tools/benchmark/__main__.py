@@ -161,10 +161,13 @@ def shortcuts(bench: Bench) -> None:
     shutil.rmtree(shards, ignore_errors=True)
     bench.run(bench.job(job, "shards", bench.corpus()))
     runs = bench.race(
-        kept=side("read_torch", shards), returned=side("read_torch_returning_memory", shards)
+        kept=side("read_torch", shards),
+        returned=side("read_torch_returning_memory", shards),
+        unmapped=side("read_torch_unmapped", shards),
     )
     seconds = runs["kept"].reported, runs["returned"].reported
     report("An epoch at 512, freed memory kept / returned", *seconds)
+    report("The same, files mapped / read row by row", seconds[0], runs["unmapped"].reported)
     array = bench.corpus(3 * CONVERSATIONS, ".json")
     shared, alone = (_projection(bench, job, array, extents) for extents in (True, False))
     for cores in ("2", "16", "64"):

@@ -158,6 +158,13 @@ def read_torch_returning_memory(folder: str) -> None:
         read_torch(folder)
 
 
+def read_torch_unmapped(folder: str) -> None:
+    from unittest.mock import patch
+
+    with patch("converters.mindrecord.reader.LONGEST_RECORD", 0):
+        read_torch(folder)
+
+
 def projection_without_extents(*arguments: str) -> None:
     from unittest.mock import patch
 

@@ -2,15 +2,18 @@
 
 import os
 import resource
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 
+from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 
 _MOST_OPEN = 128
 
 
-def _most_open() -> int:
+def most_open() -> int:
     """An eighth of what the process may open: it can have several sets, and other files too."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return _MOST_OPEN if allowed == resource.RLIM_INFINITY else min(_MOST_OPEN, allowed // 8)
@@ -47,7 +50,7 @@ class OpenFiles:
     """`pread` shares no file position, so forked workers can use inherited descriptors."""
 
     def __init__(self) -> None:
-        self._descriptor = lru_cache(_most_open())(_Descriptor)
+        self._descriptor = lru_cache(most_open())(_Descriptor)
 
     def __reduce__(self) -> tuple[type["OpenFiles"], tuple[()]]:
         return OpenFiles, ()
@@ -57,12 +60,19 @@ class OpenFiles:
         return os.pread(descriptor.number, size, offset)
 
     def read_many(
-        self, paths: Sequence[str] | Mapping[int, str], extents: Iterable[Sequence[int]]
+        self,
+        paths: Sequence[str] | Mapping[int, str],
+        files: IntVector,
+        offsets: IntVector,
+        sizes: IntVector,
     ) -> list[bytes]:
-        """An extent is a key into `paths`, an offset and a size."""
-        pieces, current, pread = [], None, os.pread
-        for file, offset, size in extents:
-            if file != current:
-                current, descriptor = file, self._descriptor(paths[file])
-            pieces.append(pread(descriptor.number, size, offset))
-        return pieces
+        """`files` are keys into `paths`. Each is opened once, whatever the order."""
+        order = files.argsort(kind="stable")
+        starts, lengths = offsets[order].tolist(), sizes[order].tolist()
+        counts, first = sorted(Counter(files.tolist()).items()), 0
+        pieces: list[bytes] = []
+        for file, count in counts:
+            descriptor, own = self._descriptor(paths[file]), slice(first, first + count)
+            pieces += map(os.pread, repeat(descriptor.number), lengths[own], starts[own])
+            first += count
+        return [pieces[place] for place in order.argsort().tolist()] if counts[1:] else pieces

@@ -1,12 +1,15 @@
 """The reader's short cuts give MindSpore's rows, and step aside where they do not apply."""
 
+import errno
+import gc
+import os
 from itertools import combinations
 
 import numpy as np
 import pytest
 
 from converters.core.errors import MindshardError
-from converters.mindrecord import index, reader, sizes
+from converters.mindrecord import index, mapped, reader, sizes
 from converters.mindrecord.header import read_header
 from converters.mindrecord.reader import ShardSet, unstacked
 from converters.readers import open_shards
@@ -84,9 +87,36 @@ def test_batches_share_no_memory(ours):
     assert not any(np.shares_memory(*pair) for pair in combinations(arrays, 2))
 
 
-def test_rows_that_are_drawn_more_than_once(ours):
+def refuse(*_, **__):
+    raise OSError(errno.ENOSYS, "not here")
+
+
+def test_short_shuffled_rows_take_no_read_of_their_own(ours, monkeypatch):
+    expected, shards = mindspore_rows(ours), open_shards(ours.parent)
+    order = np.random.default_rng(0).permutation(len(shards))
+    monkeypatch.setattr(shards, "stored_records", refuse)
+    gc.collect()
+    descriptors = len(os.listdir("/proc/self/fd"))
+    assert rows_of(shards.batches(order, 32)) == [expected[row] for row in order]
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        (os, "memfd_create", refuse),
+        (os, "pwritev", refuse),
+        (os, "pwritev", lambda *_: 100),
+        (mapped.mmap, "mmap", refuse),
+        (mapped, "most_open", lambda: 2),
+        (mapped, "_MOST_MAPPED", 0),
+        (reader, "_ROWS_AT_ONCE", 2000),  # more than one call takes
+    ],
+)
+def test_maps_step_aside(ours, obstacle, monkeypatch):
     expected, shards = mindspore_rows(ours), open_shards(ours.parent)
     order = np.random.default_rng(0).integers(len(shards), size=1100)
+    monkeypatch.setattr(*obstacle)
     assert rows_of(shards.batches(order, 32)) == [expected[row] for row in order]
 
 
