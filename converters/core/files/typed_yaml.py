@@ -36,7 +36,7 @@ def parse_yaml(path: Path) -> Any:
 @lru_cache(16)
 def _parsed(text: bytes) -> Any:
     """A command reads a training YAML several times, and a copy costs far less than a parse."""
-    return yaml.load(text, _Loader)
+    return yaml.load(text, _UniqueKeyLoader)
 
 
 def parse_own_yaml(text: str | bytes) -> Any:
@@ -44,20 +44,20 @@ def parse_own_yaml(text: str | bytes) -> Any:
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """PyYAML would silently keep the last of two equal keys."""
-        seen = set()
+class _UniqueKeyLoader(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """PyYAML would silently keep the last of two equal keys. No `<<` is merged in yet."""
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key.value, str) and key.value in seen and key.value != "<<":
                 raise yaml.MarkedYAMLError(
                     None, None, f"{key.value!r} is set twice", key.start_mark
                 )
             seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+        return node
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_UniqueKeyLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _refuse_alias_bomb(path: Path, content: Any) -> None:
