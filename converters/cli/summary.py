@@ -52,7 +52,8 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
             f"{split.trained_tokens / split.positions:.1%} trained tokens"
         )
         if name == "train":
-            lines += padding_advice(manifest, np.load(sidecar(sample_table_name(name)))["length"])
+            lengths = {s: np.load(sidecar(sample_table_name(s)))["length"] for s in manifest.splits}
+            lines += padding_advice(manifest, lengths)
         if len(split.sources) > 1:
             path = output.parent / split.shards[0] if flat else output
             loss = stored_loss_shares(open_shards(path)) if name == "train" else None

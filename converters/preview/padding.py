@@ -17,16 +17,16 @@ _MOSTLY, _WORTH_SAYING = 0.5, 0.9
 _MOST_SAMPLES = 20_000  # of more, an even selection is packed
 
 
-def padding_advice(manifest: Manifest, stored_lengths: IntVector) -> Iterator[str]:
-    """For the train split, whose samples fill `stored_lengths` positions each."""
+def padding_advice(manifest: Manifest, stored_lengths: dict[str, IntVector]) -> Iterator[str]:
+    """For the train split. `stored_lengths` has the positions that each sample fills, by split."""
     recipe, train = manifest.recipe, manifest.splits["train"]
     layout, padding = LAYOUTS[manifest.conventions.layout], 1 - train.tokens / train.positions
     is_packed = "sample_ends" in layout.required_columns
     is_wasteful = train.rows > 1 and padding > (0.1 if is_packed else _MOSTLY)
     if not (is_wasteful and isinstance(layout, CausalLayout)):
         return
-    step = -(-len(stored_lengths) // _MOST_SAMPLES)
-    lengths = stored_lengths[::step].astype(np.int64) + layout.overlap  # with the last target
+    step = -(-len(stored_lengths["train"]) // _MOST_SAMPLES)
+    lengths = stored_lengths["train"][::step].astype(np.int64) + layout.overlap  # and last target
     settings = RowSettings(recipe.seq_length, pack_slots=recipe.pack_slots)
 
     def saving(option: str, rows: int, width: int) -> Iterator[str]:
@@ -36,7 +36,8 @@ def padding_advice(manifest: Manifest, stored_lengths: IntVector) -> Iterator[st
             size = counted(rows, "row")
             yield f"  {option} would save {share:.0%} of the positions, in about {size}."
 
-    shorter = 1 << max(4, int(stored_lengths.max() - 1).bit_length())
+    longest = max(int(own.max()) for own in stored_lengths.values())
+    shorter = 1 << max(4, (longest - 1).bit_length())
     if not is_packed:
         yield from saving(
             f"--seq-length {shorter}, which cuts nothing more,",

@@ -10,7 +10,7 @@ from converters import MindshardError, belle, convert
 from converters.checks.doctor.diagnosis import diagnose
 from converters.checks.doctor.fixing import fix
 from converters.pipeline.reshard import reshard
-from tests.support import DEMO_MODEL, SAMPLE, chat, invoke
+from tests.support import DEMO_MODEL, SAMPLE, chat, invoke, write_jsonl
 
 LEGACY = ("use_legacy: False", "use_legacy: True", "PackingHandler", "AlpacaInstructDataHandler")
 PYNATIVE = """\
@@ -221,6 +221,18 @@ def test_the_summary_foretells_what_would_save_padding(tmp_path, converted, flag
         pairs = zip(words[::2], words[1::2], strict=True)
         settings = {k[2:].replace("-", "_"): int(v) if v.isdigit() else v for k, v in pairs}
         assert f"about {converted(data, **settings).manifest.splits['train'].rows:,} rows" in line
+
+
+def test_a_length_that_cuts_nothing_more_spares_the_held_out_samples_too(tmp_path, converted):
+    short = write_jsonl(tmp_path / "a.jsonl", [chat(f"{n}", "a") for n in range(4)])
+    long = write_jsonl(tmp_path / "b.jsonl", [chat("q", "a" * 40)])
+    sources = [{"path": str(short)}, {"path": str(long), "into": "validation"}]
+    (recipe := tmp_path / "r.yaml").write_text(json.dumps({"sources": sources}))
+    flags = "--tokenizer", "demo", "--seq-length", 512, "--output", tmp_path / "o"
+    summary = invoke("convert", "--recipe", recipe, *flags).stderr
+    assert "--seq-length 64, which cuts nothing more" in summary
+    cuts = [converted(None, recipe=recipe, seq_length=n).manifest.counts.cut for n in (64, 32)]
+    assert cuts == [0, 1]
 
 
 @pytest.mark.parametrize(("vocab_size", "warns"), [(1280, False), (151936, True)])
