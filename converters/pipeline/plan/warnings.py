@@ -13,6 +13,7 @@ from converters.layouts.tokenised import IDS
 from converters.pipeline.encode.report import PLACES_SHOWN
 from converters.pipeline.plan.planner import Plan
 from converters.pipeline.plan.samples import OTHER_FIELDS, SAMPLES_LOST, EncodeTotals, FlawPlaces
+from converters.pipeline.plan.selection import TRAIN
 from converters.sources.conservation import ANY_ENTRY
 from converters.sources.fields import brief
 from converters.sources.images import IMAGE_FIELDS
@@ -44,6 +45,11 @@ _SPLIT_BY_CONTENT = remark(
     "split_by_content",
     "The split stays only while --seed, --system and `replace` do. With others, records that you "
     "have trained on are held out.",
+)
+_NO_DRAW = remark(
+    "no_draw",
+    "num_samples draws only train records, so it was not applied to {source}, which has none. "
+    "To read only its first records, give it a `limit`.",
 )
 _MOSTLY_CONTAMINATED = warning(
     "mostly_contaminated",
@@ -150,7 +156,10 @@ def _of_splits(plan: Plan) -> Iterator[Notice]:
     for source in plan.counts.sources:
         if not source.kept:
             yield _EMPTY_SOURCE.filled(source=source.name)
-    selection = plan.settings.selection
+    selection, samples = plan.settings.selection, plan.samples
+    for number in selection.draws:
+        if len(splits := samples.split[samples.source == number]) and TRAIN not in splits:
+            yield _NO_DRAW.filled(source=plan.settings.source_names[number])
     if selection.splits_by_content and (selection.validation or selection.test):
         yield _SPLIT_BY_CONTENT
         shares = {"train": 1, "validation": selection.validation, "test": selection.test}

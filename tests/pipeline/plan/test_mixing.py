@@ -141,6 +141,14 @@ def test_max_repeats_caps_num_samples(converted, recipe):
     assert not said(run(converted, mix, max_repeats=7).manifest, "used up")
 
 
+def test_num_samples_says_that_it_leaves_a_held_out_source_whole(converted, recipe):
+    mix = recipe((SHORT[:5], None), (LONG[:6], None), seq_length=128)
+    mix["sources"][1]["into"] = "validation"
+    manifest = run(converted, mix, num_samples=2, strict=True).manifest
+    assert [split.samples for split in manifest.splits.values()] == [2, 6]
+    assert said(manifest, "not applied to b,") and not said(manifest, "not applied to a,")
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [(["--mix-by", "tokens"], "a `weight`"), (["--max-repeats", 1], "pass --dedup")],
