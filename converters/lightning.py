@@ -6,10 +6,11 @@ from typing import Any
 
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.files import PathName
 from converters.core.recipe import SPLITS
 from converters.pipeline.api import convert
 from converters.readers.views import View
-from converters.sets.locate import PathName, find_manifest
+from converters.sets.locate import find_manifest
 from converters.sets.manifests import read_output
 from converters.sources.splits import standard_split
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.files.hashing import sha256_of
 from converters.core.manifest import FileHash
 from converters.mindrecord.audit import ScannedShard, check_rows
@@ -13,7 +14,7 @@ from converters.mindrecord.header import ShardError, ShardHeader
 from converters.mindrecord.index import REBUILD_HINT, index_path
 from converters.mindrecord.reader import checked_header, listed_members
 from converters.pipeline.publish.flush import flush
-from converters.sets.locate import PathName, no_shards, refuse_unrelated_file
+from converters.sets.locate import no_shards, refuse_unrelated_file
 from converters.sets.manifests import Output, read_output
 from converters.sets.recorded import (
     FileFault,

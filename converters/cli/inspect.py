@@ -97,7 +97,7 @@ def command(
     shards = open_shards(path, split)
     detokenizer = find_detokenizer(shards.output, tokenizer)
     if step and train_config:
-        steps = read_step_rows(shards, Path(train_config).expanduser(), ranks, rank_rule)
+        steps = read_step_rows(shards, train_config, ranks, rank_rule)
         content = step_content(shards, steps, step, detokenizer)
         if as_json:
             show_json(content)

@@ -121,11 +121,11 @@ def _order(path: str, split: str, job: dict[str, Any]) -> "Order":
 
 def _from_train_config(path: str, split: str, job: dict[str, Any]) -> dict[str, Any]:
     from converters.readers import open_shards
-    from converters.readers.train_config import check_keywords, job_order
+    from converters.readers.train_config import check_keywords, read_job_order
 
     if any(job[name] is not None for name in ("seed", "batch_size", "trainer")):
         raise click.UsageError("--train-config sets --seed, --batch-size and --trainer.")
-    order = job_order(job["train_config"], open_shards(path, split))
+    order = read_job_order(job["train_config"], open_shards(path, split))
     check_keywords(order, world_size=job["world_size"])
     world_size = order.world_size or job["world_size"]
     if world_size is None:

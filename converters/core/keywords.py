@@ -3,22 +3,21 @@
 They take what users write, which is looser than what a recipe stores. None leaves one unset.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from converters.core.files import PathName
 from converters.core.recipe import MixUnit, Packing, SplitName, Trained, Truncation
 
-_Path = str | os.PathLike[str]
 _Entry = Mapping[str, Any]
 
 
 class Settings(TypedDict, total=False):
     # Where the records are
     sources: Sequence[_Entry] | None
-    dataset_info: _Path | None
+    dataset_info: PathName | None
     dataset: str | Sequence[str] | None
-    path: _Path | None
+    path: PathName | None
     hub: str | None
     mock: Mapping[str, int] | None
     name: str | None
@@ -35,7 +34,7 @@ class Settings(TypedDict, total=False):
     ignore_fields: Sequence[str] | None
     roles: Mapping[str, str] | None
     llama_factory: bool | None
-    image_folder: _Path | None
+    image_folder: PathName | None
     skip_bad: bool | None
     replace: Sequence[Mapping[str, str]] | None
     trim_answers: bool | None
@@ -47,7 +46,7 @@ class Settings(TypedDict, total=False):
     dedup: bool | None
     dedup_near: bool | None
     near_threshold: float | None
-    decontaminate: _Path | Sequence[_Path | _Entry] | None
+    decontaminate: PathName | Sequence[PathName | _Entry] | None
     validation: float | None
     test: float | None
     split_by: Literal["random", "content"] | None
@@ -56,8 +55,8 @@ class Settings(TypedDict, total=False):
     mix_by: MixUnit | None
     max_repeats: int | None
     # Tokens
-    tokenizer: _Path | None
-    template: _Path | _Entry | None
+    tokenizer: PathName | None
+    template: PathName | _Entry | None
     template_args: _Entry | None
     control_tokens: Sequence[str] | None
     train: Trained | None
@@ -69,8 +68,8 @@ class Settings(TypedDict, total=False):
     encoder: Literal["auto", "fast", "reference"] | None
     compat: bool | None
     # Rows
-    train_config: _Path | None
-    target: _Path | None
+    train_config: PathName | None
+    target: str | None
     seq_length: int | None
     target_length: int | None
     max_prompt_tokens: int | None

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.manifest import sample_table_name
 from converters.readers.shards import Shards, open_shards
-from converters.sets.locate import PathName, sets_in, split_folders
+from converters.sets.locate import sets_in, split_folders
 from converters.sets.manifests import Output
 from converters.sets.recorded import check_hash, trusted_output
 

@@ -1,11 +1,11 @@
 """`convert`: what the commands call."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.files.addresses import refuse_addresses
 from converters.core.keywords import Settings
 from converters.core.manifest import Manifest
@@ -20,8 +20,6 @@ from converters.sources.inputs import Transform
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack  # `typing` has it from Python 3.11 on
-
-PathName = str | os.PathLike[str]
 
 
 def convert(

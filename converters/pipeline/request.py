@@ -58,7 +58,7 @@ def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request
 
     def from_here(name: str) -> str:
         """Arguments are relative to the current folder, and a recipe's paths are not."""
-        is_local = Path(name).exists() or "*" in name
+        is_local = Path(name).exists() or ("*" in name and not name.startswith("~"))
         return os.path.abspath(name) if base != Path() and is_local else name
 
     given = {

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from converters.core.files import PathName
 from converters.core.files.addresses import refuse_addresses
 from converters.mindrecord.audit import check_rows
 from converters.mindrecord.reader import ShardSet
@@ -12,7 +13,6 @@ from converters.mindrecord.scan import scan_rows
 from converters.pipeline.publish.flat import FlatDestination
 from converters.pipeline.publish.folder import FolderDestination
 from converters.pipeline.publish.staged_set import StagedSet
-from converters.sets.locate import PathName
 from converters.sets.manifests import Output
 from converters.sets.renamed import find_whole_set
 from converters.trainers.finishing import TRAIN_YAML, is_finished_yaml

@@ -13,10 +13,10 @@ import numpy as np
 
 from converters.core import limits
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.keywords import Settings
 from converters.core.manifest import Split
 from converters.core.notices import Notice, warning
-from converters.pipeline.api import PathName
 from converters.pipeline.conversion import Conversion
 from converters.pipeline.encode.chunk import EncodedChunk
 from converters.pipeline.encode.report import sizes_in

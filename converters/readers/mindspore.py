@@ -10,13 +10,13 @@ import numpy as np
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.files import PathName
 from converters.core.files.open_files import make_room_for
 from converters.readers.batches import Attention, BatchMaker
 from converters.readers.ranks import RankRule
 from converters.readers.sampler import ShardSampler
 from converters.readers.shards import Shards, open_shards
 from converters.readers.views import View
-from converters.sets.locate import PathName
 from converters.trainers.order import TrainerName
 
 with needs_extra("mindspore", "The MindSpore reader"):

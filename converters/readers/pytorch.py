@@ -8,6 +8,7 @@ import numpy as np
 from converters.core.arrays import Batch, IntVector
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.files import PathName
 from converters.layouts.columns import column_of_kind
 from converters.layouts.foreign import USUAL_KINDS
 from converters.mindrecord.reader import RaggedRows, RowNumbers
@@ -16,7 +17,6 @@ from converters.readers.ranks import RankRule
 from converters.readers.sampler import ShardSampler
 from converters.readers.shards import Shards, open_shards
 from converters.readers.views import View
-from converters.sets.locate import PathName
 from converters.trainers.order import TrainerName
 from converters.vision.processor import IMAGE_TENSORS, stacked
 

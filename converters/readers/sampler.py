@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.notices import warning
 from converters.readers import train_config as following
 from converters.readers import wrappers
@@ -24,7 +25,6 @@ from converters.readers.ranks import (
 )
 from converters.readers.shards import Shards
 from converters.readers.shuffle import Shuffler
-from converters.sets.locate import PathName
 from converters.trainers.order import JobOrder, TrainerName
 
 _NO_BATCHES = warning(
@@ -89,7 +89,7 @@ class ShardSampler:
         if train_config is None:
             self.rank, self.world_size = resolve_ranks(rank, world_size)
         else:
-            job = following.job_order(train_config, rows if isinstance(rows, Shards) else None)
+            job = following.read_job_order(train_config, rows if isinstance(rows, Shards) else None)
             following.check_keywords(
                 job, shuffle=shuffle, seed=seed, trainer=trainer, world_size=world_size
             )

@@ -6,13 +6,14 @@ import numpy as np
 
 from converters.core.arrays import BoolMatrix, IntVector, Table
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.manifest import SAMPLE_TABLE, TOKENIZER, sample_table_name
 from converters.layouts import foreign
 from converters.layouts.base import Layout
 from converters.layouts.registry import LAYOUTS
 from converters.layouts.stored import PartRole
 from converters.mindrecord.reader import RowFinder, RowNumbers, ShardSet
-from converters.sets.locate import Located, PathName, locate
+from converters.sets.locate import Located, locate
 from converters.vision.processor import ImageProcessor
 
 _ROWS_TO_TELL_BY = 64

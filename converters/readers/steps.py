@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from converters.core.arrays import IntMatrix
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.readers.ranks import RankRule, check_rank_rule, dealt, share
 from converters.readers.shards import Shards
 from converters.readers.shuffle import Shuffler
@@ -59,17 +59,17 @@ class StepRows:
 
 def read_step_rows(
     shards: Shards,
-    train_config: Path | TrainingJob,
+    train_config: PathName | TrainingJob,
     ranks: int | None = None,
     rank_rule: RankRule = "stride",
     averaging: Averaging | None = None,
 ) -> StepRows:
-    job = read_training_job(train_config) if isinstance(train_config, Path) else train_config
+    job = train_config if isinstance(train_config, TrainingJob) else read_training_job(train_config)
     if shards.split != "train":
         raise MindshardError(
             f"{job.path}: gives the steps of the train split, not those of {shards.split!r}."
         )
     check_rank_rule(rank_rule)
-    names = [Path(path).name for path in shards.paths]
+    names = [path.name for path in shards.paths]
     batching = read_batching(job, len(shards), names, ranks, averaging)
     return StepRows(len(shards), batching, rank_rule)

@@ -1,23 +1,22 @@
 """Holds a loader's keywords against the training YAML that it is to follow."""
 
-from pathlib import Path
 from typing import Any
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.readers.ranks import process_group
 from converters.readers.shards import Shards
-from converters.sets.locate import PathName
-from converters.trainers.order import JobOrder, read_job_order
+from converters.trainers.config import read_training_job
+from converters.trainers.order import JobOrder, job_order
 
 
-def job_order(train_config: PathName, shards: Shards | None) -> JobOrder:
-    if shards is None:
-        return read_job_order(Path(train_config))
-    if shards.split != "train":
+def read_job_order(train_config: PathName, shards: Shards | None) -> JobOrder:
+    if shards is not None and shards.split != "train":
         raise MindshardError(
             f"{train_config}: gives the order of the train split, not that of {shards.split!r}."
         )
-    return read_job_order(Path(train_config), [Path(path).name for path in shards.paths])
+    names = None if shards is None else [path.name for path in shards.paths]
+    return job_order(read_training_job(train_config), names)
 
 
 def check_keywords(order: JobOrder, **keywords: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.files.addresses import refuse_addresses
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.recipe import SPLITS
@@ -15,8 +16,6 @@ from converters.mindrecord.header import ShardError, read_header
 from converters.mindrecord.index import index_path
 from converters.mindrecord.reader import members_of
 from converters.sets.manifests import Output, read_output
-
-PathName = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.trainers.job import DatasetConfig, ModelConfig, Parallelism, TrainingJob
@@ -71,7 +72,8 @@ class _File(msgspec.Struct):
     training: _Training = msgspec.field(default_factory=_Training)
 
 
-def read_training_job(path: Path, split: str = "train") -> TrainingJob:
+def read_training_job(path: PathName, split: str = "train") -> TrainingJob:
+    path = Path(path).expanduser()
     return training_job(content_with_bases(path), path, split)
 
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from converters.core.errors import MindshardError
 from converters.mindrecord.discovery import looks_like_shard
-from converters.trainers.config import read_training_job
 from converters.trainers.findings import some_of
 from converters.trainers.job import TrainingJob
 from converters.trainers.rules import DATASET_CLASSES
@@ -32,10 +31,6 @@ class JobOrder:
 
 class _CannotFollow(Exception):
     """Holds the reason and the remedy."""
-
-
-def read_job_order(path: Path, shard_names: list[str] | None = None) -> JobOrder:
-    return job_order(read_training_job(path), shard_names)
 
 
 def job_order(job: TrainingJob, shard_names: list[str] | None = None) -> JobOrder:

@@ -21,9 +21,9 @@ from converters.checks.diff.sides.own import OwnSide
 from converters.checks.diff.sketches import Sketcher
 from converters.checks.diff.texts import Texts
 from converters.core.arrays import BoolVector
+from converters.core.files import PathName
 from converters.core.files.addresses import refuse_addresses
 from converters.core.wording import counted, printable
-from converters.sets.locate import PathName
 
 
 def diff(a: PathName, b: PathName, tokenizer: str | None = None) -> Diff:

@@ -10,13 +10,14 @@ from converters.checks.doctor.pairs import check_pairs
 from converters.checks.doctor.prompts import check_prompts
 from converters.checks.doctor.survey import Survey, can_survey, feeds_encoder
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.notices import Notice
 from converters.encoding.vocabularies.model_files import find_model_files
 from converters.encoding.vocabularies.tokenizer import Tokenizer, describe_tokenizer
 from converters.layouts.foreign import PAIRS, UNRELATED_LABELS
 from converters.mindrecord.header import ShardError
 from converters.readers.shards import Shards
-from converters.sets.locate import Located, PathName, locate, refuse_unrelated_file
+from converters.sets.locate import Located, locate, refuse_unrelated_file
 from converters.sets.tokenizer_copy import load_copy
 from converters.sources.mock import is_mock_tokenizer
 from converters.trainers.config import read_training_job

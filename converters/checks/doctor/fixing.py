@@ -11,9 +11,9 @@ from converters.checks.doctor.diagnosis import diagnose, name_unknown_columns
 from converters.checks.doctor.rows import absent_id
 from converters.checks.doctor.survey import Survey, can_survey, row_batches
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.notices import Notice
 from converters.readers.shards import Shards, open_shards
-from converters.sets.locate import PathName
 from converters.trainers.config import read_training_job
 from converters.trainers.evaluation.settings import Evaluation
 from converters.trainers.evaluation.validation import Validation, copy_files

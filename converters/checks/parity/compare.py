@@ -9,11 +9,12 @@ import numpy as np
 
 from converters.checks.parity import streams
 from converters.checks.parity.streams import Arrays, Order
+from converters.core.files import PathName
 from converters.mindrecord import index
 from converters.mindrecord.header import ShardError, ShardHeader
 from converters.mindrecord.scan import scan_rows
 from converters.readers.shards import Shards
-from converters.sets.locate import PathName, locate
+from converters.sets.locate import locate
 from converters.vision.cells import IMAGES_COLUMN, unpack_images
 
 _ROWS_DECODED = 4

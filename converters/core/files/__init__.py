@@ -1,1 +1,5 @@
 """Local files: their names, hashes, descriptors and YAML."""
+
+import os
+
+PathName = str | os.PathLike[str]

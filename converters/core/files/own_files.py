@@ -1,12 +1,12 @@
 """An output may replace an earlier one of its kind, but never a file of the user's."""
 
-import os
 from pathlib import Path
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 
 
-def check_replaceable(output: str | os.PathLike[str], mark: bytes, kind: str) -> None:
+def check_replaceable(output: PathName, mark: bytes, kind: str) -> None:
     """`mark` stands near the start of each file of this `kind`."""
     path = Path(output).expanduser()
     if path.is_dir():

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.core.files.addresses import refuse_addresses
 from converters.core.files.own_files import check_replaceable
 from converters.core.notices import Notices, remark, warning
@@ -24,9 +25,9 @@ _LM_LOSS = remark("lm_loss_compared", "{log}: its lm_loss is compared.")
 
 
 def compare_logs(
-    first: str | os.PathLike[str],
-    second: str | os.PathLike[str],
-    output: str | os.PathLike[str] | None = None,
+    first: PathName,
+    second: PathName,
+    output: PathName | None = None,
 ) -> Comparison:
     """Line up two logs, or a log and a replay, and apply MindFormers' thresholds.
 

@@ -1,9 +1,9 @@
 """One self-contained HTML page about two runs."""
 
-import os
 from importlib.resources import files
 from pathlib import Path
 
+from converters.core.files import PathName
 from converters.preview.pages import page_environment
 from converters.runs.comparing.alignment import Alignment
 from converters.runs.comparing.charts import HEIGHT, WIDTH, Chart, Curve, chart
@@ -16,7 +16,7 @@ _STYLES = ("reference", "other")
 
 
 def write_page(
-    output: str | os.PathLike[str], result: Comparison, aligned: Alignment, logs: tuple[Log, Log]
+    output: PathName, result: Comparison, aligned: Alignment, logs: tuple[Log, Log]
 ) -> None:
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     text = (

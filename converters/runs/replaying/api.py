@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TextIO, TypeAlias, TypedDict, get_arg
 
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.files import PathName
 from converters.core.files.addresses import refuse_addresses
 from converters.core.files.own_files import check_replaceable
 from converters.core.recipe import SPLITS, SplitName
@@ -26,7 +27,6 @@ from converters.runs.record import (
 )
 from converters.runs.replaying.caveats import faults_of, precision_limits
 from converters.runs.replaying.split_rows import SplitRows
-from converters.sets.locate import PathName
 from converters.trainers.step.batching import Averaging
 from converters.trainers.step.model_limits import model_limits
 from converters.trainers.step.schedule import Schedule

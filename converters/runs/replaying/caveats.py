@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from converters.checks.doctor.diagnosis import diagnose
+from converters.core.files import PathName
 from converters.core.notices import Notice, warning
-from converters.sets.locate import PathName
 from converters.trainers.job import TrainingJob
 from converters.trainers.step.update import type_name
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from converters.core.arrays import IGNORE
 from converters.core.errors import MindshardError
 from converters.core.extras import needs_extra
+from converters.core.files import PathName
 from converters.core.notices import Notice
 from converters.readers.ranks import RankRule
 from converters.readers.shards import Shards, open_shards
 from converters.readers.steps import StepRows, read_step_rows
 from converters.runs.replaying.job_rows import JobRow, is_causal_text, job_row
-from converters.sets.locate import PathName
 from converters.trainers.config import read_training_job
 from converters.trainers.job import TrainingJob
 from converters.trainers.step.batching import Averaging
@@ -140,11 +139,10 @@ def read_job(
     `ranks` is the job's number of data-parallel ranks, where its launcher decides that.
     `averaging` replaces the job's own.
     """
-    shards, config = open_shards(path), Path(train_config).expanduser()
-    job = read_training_job(config)
+    shards, job = open_shards(path), read_training_job(train_config)
     if job.compares or len(shards.sides) > 1:
         raise MindshardError(
-            f"{config}: DPO's loss cannot be followed, so no step would be exact. "
+            f"{job.path}: DPO's loss cannot be followed, so no step would be exact. "
             "`mindshard parity` still proves that the batches are the same."
         )
     if not is_causal_text(shards):

@@ -6,10 +6,11 @@ import numpy as np
 
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
+from converters.core.files import PathName
 from converters.layouts.stored import counted_labels
 from converters.readers.shards import open_shards
 from converters.runs.replaying.job_rows import JobRow, is_causal_text, job_row
-from converters.sets.locate import PathName, find_manifest
+from converters.sets.locate import find_manifest
 from converters.trainers.config import read_training_job
 
 
@@ -35,7 +36,7 @@ class SplitRows:
                 f"{path}: has no manifest to say how its rows are read. Pass --train-config."
             )
         else:
-            self.job = read_training_job(Path(train_config).expanduser())
+            self.job = read_training_job(train_config)
 
     def __len__(self) -> int:
         return len(self.shards)
