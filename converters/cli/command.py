@@ -22,6 +22,11 @@ def say(message: str = "") -> None:
     click.echo(printable(message), err=True)
 
 
+def warn(*warnings: object) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
 def show(text: str = "") -> None:
     click.echo(printable(text))
 

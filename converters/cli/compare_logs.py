@@ -5,7 +5,7 @@ import sys
 import click
 
 from converters.cli import options
-from converters.cli.command import FAULT_FOUND, Command, say, show, show_json
+from converters.cli.command import FAULT_FOUND, Command, say, show, show_json, warn
 
 _RESULTS = {True: "holds", False: "FAILS", None: ""}
 
@@ -37,8 +37,7 @@ def command(first: str, second: str, output: str | None, as_json: bool) -> None:
     for check in result.checks:
         accepted = f"accepted: {check.accepted}"
         tell(f"  {check.name:<14} {_RESULTS[check.holds]:<6} {check.found:<32} {accepted}")
-    for warning in result.warnings:
-        say(f"Warning: {warning}")
+    warn(*result.warnings)
     tell(result.verdict)
     if result.cause:
         tell(f"Cause: {result.cause}. {result.explanation}\nWhat to do: {result.remedy}")

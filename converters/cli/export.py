@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from converters.cli import options
-from converters.cli.command import Command, say, show, show_json
+from converters.cli.command import Command, say, show, show_json, warn
 from converters.cli.recipe_options import choice, type_of
 from converters.core.errors import MindshardError
 from converters.core.notices import Notices
@@ -88,8 +88,7 @@ def _to_indexed(
     for file in result.files:
         if file.endswith(".bin"):
             say(f"  {file} and .idx")
-    for warning in result.warnings:
-        say(f"Warning: {warning}")
+    warn(*result.warnings)
     if as_json:
         show_json(result)
     else:
@@ -105,7 +104,6 @@ def _to_arrow(
     notices = Notices()
     rows = export(path, output, format, split, view, notices)
     say(f"Wrote {', '.join(f'{n:,} {name} rows' for name, n in rows.items())} to {output}.")
-    for warning in notices.warnings:
-        say(f"Warning: {warning}")
+    warn(*notices.warnings)
     if as_json:
         show_json(rows)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from converters.cli import options
-from converters.cli.command import Command, say, show
+from converters.cli.command import Command, say, show, warn
 from converters.cli.recipe_options import choice
 from converters.core.recipe import SPLITS
 from converters.core.wording import counted
@@ -109,8 +109,7 @@ def _report_split(result: "SplitReplay") -> None:
         show(f"  {source.source}: {figures}")
     if len(result.sources) > 1 and whole.loss_in_training_mix is not None:
         show(f"In the training mix: {whole.loss_in_training_mix:.4f}")
-    for limit in result.heading.limits:
-        say(f"Warning: {limit.text}")
+    warn(*(limit.text for limit in result.heading.limits))
 
 
 def _report_steps(result: "Replay", output: str | None, steps: int | None) -> None:
@@ -121,6 +120,5 @@ def _report_steps(result: "Replay", output: str | None, steps: int | None) -> No
         f"{heading.micro_batches} x {heading.ranks} x {heading.batch_size} rows (micro-batches, "
         f"ranks, batch size), averaged by {heading.averaging}."
     )
-    for limit in heading.limits:  # again, since hours of steps may have scrolled past
-        say(f"Warning: {limit.text}")
+    warn(*(limit.text for limit in heading.limits))  # again: hours of steps may have scrolled past
     say(f"Next: mindshard compare-logs {output} YOUR_LOG")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from converters.cli import options
-from converters.cli.command import Command, say, show_json
+from converters.cli.command import Command, say, show_json, warn
 
 
 @click.command("report", cls=Command)
@@ -40,10 +40,10 @@ def command(path: str, output: Path, split: str, tokenizer: str | None, as_json:
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page.lstrip(), "utf-8")
     if detokenizer.warning:
-        say(f"Warning: {detokenizer.warning}")
+        warn(detokenizer.warning)
     home = shards.output.folder if shards.output and shards.output.path.name == MANIFEST else None
     if home and output.resolve().is_relative_to(home.resolve()):
-        say("Warning: the page lies inside the set, where `verify` counts it as a stray file.")
+        warn("the page lies inside the set, where `verify` counts it as a stray file.")
     say(f"Wrote {output}")
     if as_json:
         show_json({"output": str(output), "split": shards.split, "rows": len(shards)})

@@ -28,3 +28,9 @@ def starts_of(sizes: IntVector) -> IntVector:
 def places_within(sizes: IntVector) -> IntVector:
     """0, 1, 2, ... anew for each piece."""
     return np.arange(sizes.sum()) - starts_of(sizes).repeat(sizes)
+
+
+def evenly_spaced(count: int, most: int) -> list[int]:
+    """Up to `most` of the numbers below `count`, from the first to the last."""
+    numbers: list[int] = np.linspace(0, count - 1, min(count, most), dtype=int).tolist()
+    return numbers

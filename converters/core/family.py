@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 
 import msgspec
 
 from converters.core.files.shipped import data_folder, declared_names
-from converters.core.files.typed_yaml import read_yaml
 
 # One string, or several that are encoded apart. `{text}` is the message; `{bos}`, `{eos}` and the
 # names under `markers` are control ids; `{bos?}` is BOS only if the model has one.
@@ -85,7 +83,3 @@ def shipped_families() -> dict[str, Family]:
 
 def appended_tokens_of(families: Iterable[Family]) -> tuple[AppendedTokens, ...]:
     return tuple(f.appended_tokens for f in families if f.appended_tokens is not msgspec.UNSET)
-
-
-def read_family(path: Path) -> Family:
-    return read_yaml(path, Family)

@@ -130,6 +130,8 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     dataset: str | list[str] | None = None
 
 
+DEFAULT_RECIPE = Recipe(sources=[], tokenizer="")
+
 # The first release refuses a key that it does not know, so any other is stored only if it is set.
 _FIRST_RELEASE_KEYS = frozenset({
     "sources", "tokenizer", "template", "target", "seq_length", "target_length",
@@ -141,9 +143,8 @@ _FIRST_RELEASE_KEYS = frozenset({
 
 def stored_recipe(recipe: Recipe) -> dict[str, Any]:
     content: dict[str, Any] = msgspec.to_builtins(recipe)
-    usual = Recipe(sources=[], tokenizer="")
     return {
         key: value
         for key, value in content.items()
-        if key in _FIRST_RELEASE_KEYS or getattr(recipe, key) != getattr(usual, key)
+        if key in _FIRST_RELEASE_KEYS or getattr(recipe, key) != getattr(DEFAULT_RECIPE, key)
     }

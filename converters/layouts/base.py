@@ -23,6 +23,10 @@ class Layout(ABC):
     required_columns: ClassVar[tuple[str, ...]] = ("tokens",)
     default_template: ClassVar[str | None] = None  # in place of the model's own
 
+    @property
+    def is_packed(self) -> bool:
+        return "sample_ends" in self.required_columns
+
     def objective(self, train: str) -> str:
         """The name of the objective that gives this layout its samples, under `--train`."""
         return train

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.mindrecord.header import LENGTH_BYTES, ShardError, ShardHeader
+from converters.mindrecord.header import ShardError, ShardHeader
 
 INDEX_COLUMNS = (
     "ROW_ID",
@@ -199,17 +199,3 @@ def _stored_names(database: sqlite3.Connection) -> list[str]:
     if not {"INDEXES", "SHARD_NAME"} <= tables:
         raise sqlite3.DatabaseError("its tables are missing")
     return [name for (name,) in database.execute("SELECT NAME FROM SHARD_NAME LIMIT 2")]
-
-
-def fits_pages(header: ShardHeader, table: NDArray[np.int64]) -> bool:
-    raw_sizes = table[:, RAW_END] - table[:, RAW_START]
-    blob_sizes = table[:, BLOB_END] - table[:, BLOB_START]
-    sizes = np.concatenate([raw_sizes, blob_sizes])
-    if ((sizes < LENGTH_BYTES) | (sizes > header.page_size)).any():
-        return False
-    if not np.array_equal(table, locate_rows(header, raw_sizes, blob_sizes)):
-        return False
-    used = np.zeros(len(header.pages), np.int64)
-    np.maximum.at(used, table[:, RAW_PAGE], table[:, RAW_END])
-    np.maximum.at(used, table[:, BLOB_PAGE], table[:, BLOB_END])
-    return used.tolist() == [page.page_size for page in header.pages]

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from converters.core.files.open_files import OpenFiles
 from converters.mindrecord.header import LENGTH_BYTES, ShardError, ShardHeader
-from converters.mindrecord.index import fits_pages, locate_rows
+from converters.mindrecord.index import locate_rows, row_groups
+from converters.mindrecord.sizes import OFFSETS, fills_pages
 
 
 def scan_rows(path: Path, header: ShardHeader) -> NDArray[np.int64]:
@@ -32,6 +33,6 @@ def scan_rows(path: Path, header: ShardHeader) -> NDArray[np.int64]:
             for group in page.row_group_ids:
                 walk(raw[rows_of[group.id]], page.page_id, group.offset)
     table = locate_rows(header, raw, blob)
-    if not fits_pages(header, table):
+    if not fills_pages(header, row_groups(header), table[:, OFFSETS].T):
         raise ShardError(path, "is damaged: its records do not fill their pages.")
     return table

@@ -8,41 +8,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.mindrecord import index
-from converters.mindrecord.header import LENGTH_BYTES, ShardError, ShardHeader
+from converters.mindrecord.header import LENGTH_BYTES, ShardHeader
 
 RecordSizes = tuple[NDArray[Any], NDArray[Any]]  # of the raw records, and of the blob records
 
-_OFFSETS = [index.RAW_START, index.RAW_END, index.BLOB_START, index.BLOB_END]
+OFFSETS = [index.RAW_START, index.RAW_END, index.BLOB_START, index.BLOB_END]
 _GROUP_COLUMNS = [index.RAW_PAGE, index.GROUP, index.BLOB_PAGE]
 _OF_ONE_GROUP = f"""
-    SELECT {index.as_texts(_OFFSETS)} FROM INDEXES NOT INDEXED
+    SELECT {index.as_texts(OFFSETS)} FROM INDEXES NOT INDEXED
     WHERE rowid BETWEEN ? AND ? AND ROW_ID = rowid - 1
         AND PAGE_ID_RAW = ? AND ROW_GROUP_ID = ? AND PAGE_ID_BLOB = ?
 """
 
 
 def sizes_in(table: NDArray[np.int64]) -> RecordSizes:
-    raw_starts, raw_ends, blob_starts, blob_ends = (table[:, column] for column in _OFFSETS)
+    raw_starts, raw_ends, blob_starts, blob_ends = (table[:, column] for column in OFFSETS)
     return raw_ends - raw_starts, blob_ends - blob_starts
 
 
 def read_sizes(shard: Path, header: ShardHeader) -> RecordSizes:
     """Refuses an index that disagrees with the header, on which MindSpore would crash."""
     groups = index.row_groups(header)
-    # A row for each of `_OFFSETS`, and a column for each of the shard's rows.
+    # A row for each of `OFFSETS`, and a column for each of the shard's rows.
     offsets = np.zeros((4, header.row_count), np.uint32 if header.page_size < 2**32 else np.int64)
     with index.opened_index(shard) as database:
         index.check_name(shard, database)
         is_read = _read_in_order(database, groups, offsets)
         is_read = is_read or _read_in_any_order(shard, database, groups, offsets)
-    if not (is_read and _fills_pages(header, groups, offsets)):
-        raise _misplaced(shard)
+    if not (is_read and fills_pages(header, groups, offsets)):
+        cause = f"disagrees with its shard about where rows lie. {index.REBUILD_HINT}"
+        raise index.MisplacedRows(index.index_path(shard), cause)
     return offsets[1] - offsets[0], offsets[3] - offsets[2]
-
-
-def _misplaced(shard: Path) -> ShardError:
-    cause = f"disagrees with its shard about where rows lie. {index.REBUILD_HINT}"
-    return index.MisplacedRows(index.index_path(shard), cause)
 
 
 def _read_in_order(
@@ -76,7 +72,7 @@ def _read_in_any_order(
     expected = np.array([(group.raw_page, group.number, group.blob_page) for group in groups])
     offsets.fill(0)
     for block in index.stored_blocks(shard, database, rows):
-        numbers, values = block[:, index.ROW], block[:, _OFFSETS]
+        numbers, values = block[:, index.ROW], block[:, OFFSETS]
         is_sound = (  # read on in any case: a wrong count of rows is the plainer fault
             is_sound
             and 0 <= numbers.min() <= numbers.max() < rows
@@ -92,7 +88,7 @@ def _can_hold(offsets: NDArray[Any], values: NDArray[np.int64]) -> bool:
     return bool(0 <= values.min() <= values.max() <= np.iinfo(offsets.dtype).max)
 
 
-def _fills_pages(header: ShardHeader, groups: list[index.RowGroup], offsets: NDArray[Any]) -> bool:
+def fills_pages(header: ShardHeader, groups: list[index.RowGroup], offsets: NDArray[Any]) -> bool:
     """Whether each group's records lie back to back, and each page ends with its last record."""
     used = [0] * len(header.pages)
     for group in groups:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from converters.core.arrays import evenly_spaced
 from converters.core.files.open_files import OpenFiles
 from converters.core.rejects import NearPair, ShownRecord
 from converters.layouts.rows import Rows
@@ -23,6 +24,6 @@ def near_examples(near: NearCopies, samples: Samples, spool: Spool) -> Iterator[
         _, pairs, _ = spool.of_rows(rows).read(slice(0, 1), files)
         return ShownRecord(*samples.origin(number), pairs[:_MOST_TOKENS, 0].tolist())
 
-    for place in order[np.linspace(0, len(order) - 1, min(len(order), _MOST_PAIRS), dtype=int)]:
+    for place in order[evenly_spaced(len(order), _MOST_PAIRS)]:
         copy, original = shown(near.copies[place]), shown(near.originals[place])
         yield NearPair(original, copy, int(near.percent_alike[place]))

@@ -13,7 +13,7 @@ from converters.core.files.addresses import refuse_addresses
 from converters.core.files.typed_yaml import checked, parse_yaml
 from converters.core.manifest import MANIFEST, is_manifest
 from converters.core.notices import Notices
-from converters.core.recipe import HUB_PREFIX, SET_BY_THE_RECORD, Recipe, Source
+from converters.core.recipe import DEFAULT_RECIPE, HUB_PREFIX, SET_BY_THE_RECORD, Recipe, Source
 from converters.layouts.registry import check_settings
 from converters.layouts.targets import load_target
 from converters.pipeline.stages import mock_settings, objective_of, row_settings
@@ -28,7 +28,6 @@ from converters.sources.forms.tokenised import TOKENISED
 from converters.sources.inputs import BaseInput, Transform, find_inputs, refuse_remote_sources
 from converters.sources.rewriting import Rewriter
 
-_USUAL = Recipe(sources=[], tokenizer="")
 _ORIGINS = ("path", "hub", "mock", "python")
 
 
@@ -170,7 +169,7 @@ def _check_together(recipe: Recipe) -> None:
             recipe.train == "everything" and has_side_limit
         ),
         "--near-threshold is for --dedup-near": (
-            not recipe.dedup_near and recipe.near_threshold != _USUAL.near_threshold
+            not recipe.dedup_near and recipe.near_threshold != DEFAULT_RECIPE.near_threshold
         ),
         "--split-by content needs --validation or --test as a ratio, such as 0.05, and the two "
         "must sum to less than 1. A count would depend on the rest of the data": (
@@ -184,7 +183,7 @@ def _check_together(recipe: Recipe) -> None:
             source.weight and source.num_samples for source in recipe.sources
         ),
         "--mix-by says what weights measure. Give each source of a --recipe a `weight`": (
-            recipe.mix_by != _USUAL.mix_by and recipe.sources[0].weight is None
+            recipe.mix_by != DEFAULT_RECIPE.mix_by and recipe.sources[0].weight is None
         ),
         "--max-repeats is for sources with a `weight` or `num_samples`. Nothing else repeats a "
         "record. To drop copies that the data holds, pass --dedup": (

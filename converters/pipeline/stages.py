@@ -7,7 +7,7 @@ import msgspec
 
 from converters.core.errors import MindshardError
 from converters.core.notices import Notices
-from converters.core.recipe import Recipe, Source
+from converters.core.recipe import DEFAULT_RECIPE, Recipe, Source
 from converters.encoding.each_answer import EachAnswer, EachAnswerAlone
 from converters.encoding.objectives import AllAnswers, EveryToken, LastAnswer, Objective
 from converters.encoding.pairs import PreferencePair
@@ -97,12 +97,11 @@ def _encode_settings(recipe: Recipe, layout: Layout) -> EncodeSettings:
 
 def _text_options(recipe: Recipe, layout: Layout) -> tuple[str, ...]:
     """Those that are set, and that cannot apply to ids."""
-    usual = Recipe(sources=[], tokenizer="")
     options = {
         f"--target {recipe.target}": "documents" not in layout.holds,  # nor any other bare ids
-        f"--train {recipe.train}": recipe.train != usual.train,
+        f"--train {recipe.train}": recipe.train != DEFAULT_RECIPE.train,
         "--template": recipe.template,
-        "--date": recipe.date != usual.date,
+        "--date": recipe.date != DEFAULT_RECIPE.date,
         "--truncate turns": recipe.truncate == "turns",
         "--dedup-near": recipe.dedup_near,
         "--decontaminate": recipe.decontaminate,

@@ -145,7 +145,7 @@ def warnings_on_job(
     job = read_training_job(config)
     rows, seen = plan.settings.rows, set(np.flatnonzero(plan.samples.seen_ids).tolist())
     highest = max(seen, default=0)
-    if (size := job.model.padded_vocab_size or job.model.vocab_size) and highest >= size:
+    if (size := job.model.id_count) and highest >= size:
         raise MindshardError(
             f"{config}: its model has {size:,} ids, but the rows hold id {highest:,}. "
             "Name that model's own tokenizer."

@@ -21,8 +21,7 @@ def padding_advice(manifest: Manifest, stored_lengths: dict[str, IntVector]) -> 
     """For the train split. `stored_lengths` has the positions that each sample fills, by split."""
     recipe, train = manifest.recipe, manifest.splits["train"]
     layout, padding = LAYOUTS[manifest.conventions.layout], 1 - train.tokens / train.positions
-    is_packed = "sample_ends" in layout.required_columns
-    is_wasteful = train.rows > 1 and padding > (0.1 if is_packed else _MOSTLY)
+    is_wasteful = train.rows > 1 and padding > (0.1 if layout.is_packed else _MOSTLY)
     if not (is_wasteful and isinstance(layout, CausalLayout)):
         return
     step = -(-len(stored_lengths["train"]) // _MOST_SAMPLES)
@@ -38,7 +37,7 @@ def padding_advice(manifest: Manifest, stored_lengths: dict[str, IntVector]) -> 
 
     longest = max(int(own.max()) for own in stored_lengths.values())
     shorter = 1 << max(4, (longest - 1).bit_length())
-    if not is_packed:
+    if not layout.is_packed:
         yield from saving(
             f"--seq-length {shorter}, which cuts nothing more,",
             train.rows,
@@ -48,7 +47,7 @@ def padding_advice(manifest: Manifest, stored_lengths: dict[str, IntVector]) -> 
         return
     slots = 1 << (2 * recipe.seq_length // max(1, int(lengths.mean()))).bit_length()
     slots = max(recipe.pack_slots, min(slots, recipe.seq_length))
-    options = [f"--target {PACKED}"] * (not is_packed)
+    options = [f"--target {PACKED}"] * (not layout.is_packed)
     options += [f"--pack-slots {slots}"] * (slots > recipe.pack_slots)
     if options and "images" not in manifest.conventions.columns.values():
         numbers = np.arange(len(lengths))
@@ -56,5 +55,5 @@ def padding_advice(manifest: Manifest, stored_lengths: dict[str, IntVector]) -> 
             numbers, lengths[:, None], numbers * 0, numbers < 0, lengths, numbers * 0
         )
         rows = len(LAYOUTS[PACKED].arrange(samples, replace(settings, pack_slots=slots))) * step
-        where = "" if is_packed else ", for an mcore model,"
+        where = "" if layout.is_packed else ", for an mcore model,"
         yield from saving(" ".join(options) + where, rows, recipe.seq_length)

@@ -6,6 +6,7 @@ from importlib.resources import files
 import jinja2
 import numpy as np
 
+from converters.core.arrays import evenly_spaced
 from converters.core.errors import MindshardError
 from converters.core.manifest import NEAR_PAIRS, REJECTS
 from converters.core.notices import warning
@@ -95,7 +96,7 @@ def _recorded_totals(shards: Shards) -> Totals:
 def _surveyed_totals(shards: Shards, detokenizer: Detokenizer) -> Totals:
     name = next(iter(shards.sides.values()))["tokens"]
     affordable = max(1, _POSITIONS_SURVEYED // max(1, shards[0][name].size))
-    numbers = _spread(len(shards), min(_ROWS_SURVEYED, affordable))
+    numbers = evenly_spaced(len(shards), min(_ROWS_SURVEYED, affordable))
     lengths, limit, positions, tokens, trained = [], 1, 0, 0, 0
     for number in numbers:
         row = shards[number]
@@ -112,17 +113,12 @@ def _surveyed_totals(shards: Shards, detokenizer: Detokenizer) -> Totals:
     return Totals(*counts, spread, lengths.count(limit))
 
 
-def _spread(rows: int, count: int) -> list[int]:
-    numbers: list[int] = np.linspace(0, rows - 1, min(rows, count), dtype=int).tolist()
-    return numbers
-
-
 def _rows_to_show(shards: Shards) -> list[int]:
     """Some from all over the split, the first of each source, and one with the longest sample."""
-    numbers = set(_spread(len(shards), _PACKS_SHOWN if shards.is_packed else _ROWS_SHOWN))
-    if shards.output and (table := shards.samples) is not None:
-        sources = np.array([entry.source for entry in shards.output.manifest.inputs])[table["file"]]
-        firsts = np.unique(sources, return_index=True)[1][:_MOST_SOURCES_SHOWN]
+    most = _PACKS_SHOWN if shards.is_packed else _ROWS_SHOWN
+    numbers = set(evenly_spaced(len(shards), most))
+    if (table := shards.samples) is not None:
+        firsts = np.unique(shards.sample_sources, return_index=True)[1][:_MOST_SOURCES_SHOWN]
         numbers.update(table["row"][[*firsts, table["length"].argmax()]].tolist())
     return sorted(numbers)
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from converters.core.arrays import BoolMatrix, IntVector, Table
+from converters.core.arrays import BoolMatrix, IntVector, Table, evenly_spaced
 from converters.core.errors import MindshardError
 from converters.core.files import PathName
 from converters.core.manifest import SAMPLE_TABLE, TOKENIZER, sample_table_name
@@ -48,7 +48,7 @@ class Shards(ShardSet):
 
     @property
     def is_packed(self) -> bool:
-        return self.row_layout is not None and "sample_ends" in self.row_layout.required_columns
+        return self.row_layout is not None and self.row_layout.is_packed
 
     @property
     def sides(self) -> dict[PartRole, dict[str, str]]:
@@ -72,9 +72,8 @@ class Shards(ShardSet):
         names = names or self.names
         if "labels" not in names:
             return 0
-        numbers = np.linspace(0, len(self) - 1, min(len(self), _ROWS_TO_TELL_BY), dtype=int)
         tokens, labels = names["tokens"], names["labels"]
-        rows = (self[number] for number in numbers)
+        rows = (self[number] for number in evenly_spaced(len(self), _ROWS_TO_TELL_BY))
         return foreign.label_shift((row[tokens].ravel(), row[labels].ravel()) for row in rows)
 
     @cached_property
@@ -97,6 +96,13 @@ class Shards(ShardSet):
         """Row r has the entries of `samples` from `sample_bounds[r]` to `sample_bounds[r + 1]`."""
         assert self.samples is not None
         return self.samples["row"].searchsorted(np.arange(len(self) + 1))
+
+    @cached_property
+    def sample_sources(self) -> IntVector:
+        """For each entry of `samples`, the number of its source in the recipe."""
+        assert self.output and self.samples is not None
+        sources = [entry.source for entry in self.output.manifest.inputs]
+        return np.take(sources, self.samples["file"])
 
     def real_positions(self, rows: RowNumbers, width: int) -> BoolMatrix:
         """Which positions are not padding, by the sample table."""

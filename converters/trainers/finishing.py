@@ -93,7 +93,7 @@ def obstacles(job: TrainingJob, layout: Layout, seq_length: int) -> Findings:
         yield Finding("pairs", "These rows are preference pairs, and this is no DPO job.", fix)
     elif "encoder-decoder" in trainers:
         yield Finding("label-shift", "MindFormers has no encoder-decoder model.", convert)
-    elif "sample_ends" in layout.required_columns:
+    elif layout.is_packed:
         yield from packing_obstacles(job, seq_length)
     elif layout.labels_shifted and job.shifts_given_labels and not job.can_skip_shift:
         yield Finding("double-shift", f"{job.model.type} always shifts its labels.", convert)

@@ -1,4 +1,5 @@
 import json
+import shutil
 from itertools import accumulate, pairwise
 
 import datasets
@@ -105,3 +106,13 @@ def test_every_split_is_exported_also_without_a_manifest(converted, tmp_path):
     found = export(str(folder), tmp_path / "all", "parquet", None, "stored")
     assert found == {"train": 20, "validation": 4}
     assert export(str(folder), tmp_path / "one", "parquet", "train", "stored") == {"train": 20}
+
+
+def test_splits_with_other_columns_are_refused(converted, tmp_path):
+    for split, target in (("train", "aligned"), ("validation", "aligned-qwen")):
+        folder = converted(SAMPLE, target=target, seq_length=64).folder
+        shutil.copytree(folder / "train", tmp_path / "set" / split)
+    result = invoke("export", tmp_path / "set", "--output", tmp_path / "all")
+    assert result.exit_code == 2 and "its splits differ in columns" in result.stderr
+    assert not (tmp_path / "all").exists()
+    assert export(str(tmp_path / "set"), tmp_path / "one", "parquet", "validation", "stored")

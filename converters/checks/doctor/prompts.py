@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from converters.core.arrays import IGNORE
+from converters.core.arrays import IGNORE, evenly_spaced
 from converters.encoding.vocabularies.tokenizer import Tokenizer
 from converters.layouts.stored import counted_labels
 from converters.readers.shards import Shards
@@ -24,7 +24,7 @@ def check_prompts(job: TrainingJob, shards: Shards, tokenizer: Tokenizer | None)
         if tokenizer.starts_text_with_bos:  # SmolLM2's BOS is its turn marker instead
             usual.add(tokenizer.bos)
         markers |= tokenizer.special_ids() - usual
-    numbers = np.linspace(0, len(shards) - 1, min(len(shards), _ROWS_LOOKED_AT), dtype=int)
+    numbers = evenly_spaced(len(shards), _ROWS_LOOKED_AT)
     unmasked = dialogues = 0
     for number in numbers:
         batch = shards.batch([number])

@@ -9,10 +9,10 @@ from converters.core.family import (
     Family,
     appended_tokens_of,
     family_names,
-    read_family,
     shipped_families,
     shipped_family,
 )
+from converters.core.files.typed_yaml import read_yaml
 from converters.encoding.vocabularies.formats import SENTENCEPIECE
 from converters.encoding.vocabularies.model_files import ModelFiles, read_template
 from converters.encoding.vocabularies.sentencepiece import count_pieces, first_pieces
@@ -66,7 +66,7 @@ def _named(wanted: str | Family, base: Path) -> TemplateSpec:
             f"name a .jinja file, a family's .yaml file, or one of: {', '.join(family_names())}."
         )
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        return TemplateSpec(wanted, read_family(path))
+        return TemplateSpec(wanted, read_yaml(path, Family))
     return TemplateSpec(wanted, jinja={"default": read_template(path)})
 
 

@@ -46,13 +46,9 @@ class Trials:
             if gap <= _CLOSE
         ]
 
-    @property
-    def _is_packed(self) -> bool:
-        return "sample_ends" in self.layout.required_columns
-
     def _balanced_rows(self) -> Iterator[tuple[str, float]]:
         recipe, old = self.recipe, self.segments
-        if self._is_packed:
+        if self.layout.is_packed:
             can_change = recipe.pack != "balanced" and not recipe.pack_split
             change = "--pack balanced"
         else:
@@ -79,7 +75,7 @@ class Trials:
     def _larger_batches(self) -> Iterator[tuple[str, float]]:
         """The least change that is enough."""
         job, batching = self.job, self.batching
-        needs_one_row = self._is_packed and not (job and job.trainer == "pynative")
+        needs_one_row = self.layout.is_packed and not (job and job.trainer == "pynative")
         if needs_one_row and batching and batching.averaging == "rank":
             return
         is_shuffled = not batching or batching.order.shuffle

@@ -43,7 +43,6 @@ def planned_segments(plan: Plan, rows: IntVector) -> Segments:
 def stored_segments(shards: Shards, rows: IntVector) -> Segments:
     """Trained tokens are counted in the labels: the sample table does not have them."""
     assert shards.output and shards.samples is not None
-    manifest = shards.output.manifest
     row, entries = _entries_of(shards.sample_bounds, rows)
     table = shards.samples[entries]
     starts, sizes = table["start"].astype(np.int64), table["length"].astype(np.int64)
@@ -59,8 +58,8 @@ def stored_segments(shards: Shards, rows: IntVector) -> Segments:
         # A segment reaches to the next, and what lies between them is padding.
         counts.append(np.add.reduceat(labels.ravel() != IGNORE, firsts, dtype=np.int64))
         done += len(numbers)
-    sources = np.array([entry.source for entry in manifest.inputs])[table["file"]]
-    return Segments(row, sources, sizes, np.concatenate(counts), len(manifest.counts.sources))
+    sources, count = shards.sample_sources[entries], len(shards.output.manifest.counts.sources)
+    return Segments(row, sources, sizes, np.concatenate(counts), count)
 
 
 def _entries_of(bounds: IntVector, rows: IntVector) -> tuple[IntVector, IntVector]:

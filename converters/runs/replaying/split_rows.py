@@ -28,9 +28,7 @@ class SplitRows:
             )
         self.job, self.source_names = None, list[str]()
         if shards.output:
-            manifest = shards.output.manifest
-            self.source_names = [source.name for source in manifest.counts.sources]
-            self._source_of_file = np.array([entry.source for entry in manifest.inputs])
+            self.source_names = [source.name for source in shards.output.manifest.counts.sources]
         elif train_config is None:
             raise MindshardError(
                 f"{path}: has no manifest to say how its rows are read. Pass --train-config."
@@ -51,12 +49,13 @@ class SplitRows:
         assert layout and shards.samples is not None
         ids, labels = stored[shards.names["tokens"]], counted_labels(stored, shards.names).ravel()
         inputs, targets = (ids, labels) if layout.labels_shifted else (ids[:-1], labels[1:])
-        entries = shards.samples[slice(*shards.sample_bounds[number : number + 2])]
+        own = slice(*shards.sample_bounds[number : number + 2])
+        entries = shards.samples[own]
         starts = entries["start"].astype(np.int64)
         # A packed sample holds its own last target. In other rows, documents see those before
         # them, and the target at the end of one is the first token of the next.
         places = np.arange(len(targets)) + 1 - layout.overlap
-        files = entries["file"][(starts.searchsorted(places, "right") - 1).clip(min=0)]
+        sources = shards.sample_sources[own][(starts.searchsorted(places, "right") - 1).clip(min=0)]
         bounds = [*(starts if shards.is_packed else starts[:1]).tolist(), len(inputs)]
         row = JobRow(
             inputs.astype(np.int64),
@@ -65,4 +64,4 @@ class SplitRows:
             bounds,
             slice(bounds[0], int(starts[-1] + entries["length"][-1])),
         )
-        return row, self._source_of_file[files]
+        return row, sources
