@@ -124,25 +124,25 @@ def run(command: list[str], *fault: str) -> tuple[int, str]:
 
 
 @dataclass(frozen=True)
-class Case:
+class KillCase:
     flat: bool
     replacing: bool
     exchange: bool = True
 
 
 CASES = [
-    Case(flat=False, replacing=True),
-    Case(flat=True, replacing=True),
-    Case(flat=False, replacing=True, exchange=False),
-    Case(flat=False, replacing=False),
-    Case(flat=True, replacing=False),
+    KillCase(flat=False, replacing=True),
+    KillCase(flat=True, replacing=True),
+    KillCase(flat=False, replacing=True, exchange=False),
+    KillCase(flat=False, replacing=False),
+    KillCase(flat=True, replacing=False),
 ]
 
 
 class Trial:
     """One job, its output before and after a clean run, and the means to kill it in between."""
 
-    def __init__(self, case: Case, corpus: Path, folder: Path) -> None:
+    def __init__(self, case: KillCase, corpus: Path, folder: Path) -> None:
         self.case, self.folder = case, folder
         self.output = folder / ("x.mindrecord" if case.flat else "out")
         self.system = [] if case.exchange else ["--no-exchange"]

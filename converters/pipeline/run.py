@@ -56,7 +56,7 @@ def run(
         else:
             starting = local_executor(workers or _useful_workers(conversion))
         with starting as running:
-            manifest = _Run(conversion, destination, progress).stage(running)
+            manifest = _Stages(conversion, destination, progress).stage(running)
         destination.publish()
     for warning in manifest.warnings:
         logging.getLogger("mindshard").warning("Warning: %s", printable(warning))
@@ -80,7 +80,7 @@ def _useful_workers(conversion: Conversion) -> int:
     return min(int(wanted), default_workers()) if wanted >= 2 else 1
 
 
-class _Run:
+class _Stages:
     def __init__(
         self, conversion: Conversion, destination: Destination, progress: Progress
     ) -> None:

@@ -23,7 +23,7 @@ from converters.core.recipe import Recipe, Source
 from converters.readers import ShardSampler
 from converters.readers.mindspore import make_dataset
 from converters.readers.pytorch import _LoaderOptions, make_loader
-from converters.runs.replaying.api import _Settings, replay
+from converters.runs.replaying.api import _ReplaySettings, replay
 from tests.support import ROOT, chat
 
 RECORDED = Path(__file__).with_name("released_interface.json")
@@ -142,7 +142,7 @@ def test_type_checkers_know_every_keyword():
     set_by_us = {"dataset", "sampler", "batch_sampler", *parameters(make_loader)}
     assert _LoaderOptions.__annotations__.keys() == parameters(DataLoader).keys() - set_by_us
     named = {"path", "train_config", "model", "output", "split"}
-    assert _Settings.__annotations__.keys() == parameters(replay).keys() - named
+    assert _ReplaySettings.__annotations__.keys() == parameters(replay).keys() - named
 
 
 def test_the_reference_page_has_every_public_name():

@@ -17,7 +17,7 @@ from converters.core.errors import MindshardError
 from tests.mindrecord.sets import cut, flip
 from tests.support import DEMO_MODEL, SAMPLE, chat, mindshard, python, tree, write_jsonl
 from tools import kill_test
-from tools.kill_test import Case, Trial, ended, run, started, visible_files
+from tools.kill_test import KillCase, Trial, ended, run, started, visible_files
 
 pytestmark = pytest.mark.long
 
@@ -176,7 +176,7 @@ def test_without_an_exchange_ctrl_c_restores_the_old_set_at_once(job):
 
 
 def test_ctrl_c_in_a_flat_swap_finishes_it(tmp_path):
-    trial = Trial(Case(flat=True, replacing=True), SAMPLE, tmp_path / "set")
+    trial = Trial(KillCase(flat=True, replacing=True), SAMPLE, tmp_path / "set")
     trial.reset()
     assert run(trial.command, "--signal=INT", r"--after=rename .*1\.new")[0] == 130
     assert visible_files(trial.folder) == trial.new

@@ -8,7 +8,7 @@ from converters.core.arrays import IGNORE, TokenIds
 # So many equal tokens end a hunk. An answer often quotes a few tokens of its prompt.
 _IF_TRAINED_ALIKE, _IN_ANY_CASE = 3, 8
 
-_Run = tuple[int, ...]
+_TokenRun = tuple[int, ...]
 
 
 class Hunk(NamedTuple):
@@ -18,12 +18,12 @@ class Hunk(NamedTuple):
     b: slice
 
 
-class _Tokens:
+class _TokenRuns:
     def __init__(self, sample: Sample) -> None:
         self.ids: list[int] = sample.ids.tolist()
         self._labels = sample.labels
 
-    def runs_at(self, place: int) -> tuple[_Run, _Run]:
+    def runs_at(self, place: int) -> tuple[_TokenRun, _TokenRun]:
         short = self.ids[place : place + _IF_TRAINED_ALIKE]
         state = IGNORE - bool(self._labels[place + len(short) - 1] == IGNORE)  # no id is so low
         return (*short, state), tuple(self.ids[place : place + _IN_ANY_CASE])
@@ -35,7 +35,7 @@ def token_hunks(a: Sample, b: Sample) -> list[Hunk]:
     end_a, end_b = len(a.ids) - tail, len(b.ids) - tail
     if i == end_a and j == end_b:
         return []
-    left, right = _Tokens(a), _Tokens(b)
+    left, right = _TokenRuns(a), _TokenRuns(b)
     hunks: list[Hunk] = []
     while i < end_a or j < end_b:
         if i < end_a and j < end_b and left.ids[i] == right.ids[j]:
@@ -54,10 +54,10 @@ def _same_at_start(a: TokenIds, b: TokenIds) -> int:
     return int(others[0]) if len(others) else shorter
 
 
-def _resumed(left: _Tokens, right: _Tokens, in_a: range, in_b: range) -> tuple[int, int]:
+def _resumed(left: _TokenRuns, right: _TokenRuns, in_a: range, in_b: range) -> tuple[int, int]:
     """The nearest places from which both go on alike, or else the ends of the ranges."""
     best = len(in_a), len(in_b)
-    seen: tuple[dict[_Run, int], dict[_Run, int]] = {}, {}
+    seen: tuple[dict[_TokenRun, int], dict[_TokenRun, int]] = {}, {}
     for step in range(max(best) if min(best) else 0):
         if step >= sum(best):
             break

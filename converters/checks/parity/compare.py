@@ -20,7 +20,7 @@ from converters.vision.cells import IMAGES_COLUMN, unpack_images
 _ROWS_DECODED = 4
 
 
-class Mismatch(msgspec.Struct, omit_defaults=True, kw_only=True):
+class BatchDifference(msgspec.Struct, omit_defaults=True, kw_only=True):
     rank: int | None = None
     epoch: int | None = None
     step: int | None = None
@@ -42,7 +42,7 @@ class Parity(msgspec.Struct):
     rows: int
     batches: int
     columns: list[str]
-    difference: Mismatch | None
+    difference: BatchDifference | None
 
 
 def check_parity(path: PathName, split: str = "train", order: Order | None = None) -> Parity:
@@ -51,7 +51,7 @@ def check_parity(path: PathName, split: str = "train", order: Order | None = Non
         shards, misplaced = Shards(located), None
     except index.MisplacedRows as error:
         # MindSpore goes by the index. Reading by the data file shows what difference that makes.
-        misplaced = Mismatch(detail=str(error))
+        misplaced = BatchDifference(detail=str(error))
         try:
             shards = Shards(located, _scanned_if_index_is_harmless)
         except ShardError:
@@ -78,7 +78,7 @@ def check_parity(path: PathName, split: str = "train", order: Order | None = Non
     return result
 
 
-def _compare_pixels(shards: Shards) -> Mismatch | None:
+def _compare_pixels(shards: Shards) -> BatchDifference | None:
     """All images were equal as bytes. Decoding is slow, so only the first few go through it."""
     showing = (n for n, row in enumerate(shards) if unpack_images(row[IMAGES_COLUMN]))
     for row in islice(showing, _ROWS_DECODED):
@@ -99,12 +99,16 @@ def _scanned_if_index_is_harmless(path: Any, header: ShardHeader) -> Any:
     return true
 
 
-def _compare(mindspore: Iterable[Arrays], torch: Iterable[Arrays]) -> tuple[int, Mismatch | None]:
+def _compare(
+    mindspore: Iterable[Arrays], torch: Iterable[Arrays]
+) -> tuple[int, BatchDifference | None]:
     """How many items were equal, and what was wrong with the next."""
     count = 0
     for theirs, ours in zip_longest(mindspore, torch):
         if theirs is None or ours is None:
-            return count, Mismatch(detail=f"only {'MindSpore' if theirs else 'PyTorch'} has it")
+            return count, BatchDifference(
+                detail=f"only {'MindSpore' if theirs else 'PyTorch'} has it"
+            )
         for column in sorted({*theirs, *ours}):
             if difference := _compare_column(column, theirs.get(column), ours.get(column)):
                 return count, difference
@@ -112,13 +116,13 @@ def _compare(mindspore: Iterable[Arrays], torch: Iterable[Arrays]) -> tuple[int,
     return count, None
 
 
-def _compare_column(column: str, theirs: Any, ours: Any) -> Mismatch | None:
+def _compare_column(column: str, theirs: Any, ours: Any) -> BatchDifference | None:
     if theirs is None or ours is None or theirs.shape != ours.shape:
         shapes = [getattr(values, "shape", "nothing") for values in (theirs, ours)]
-        return Mismatch(column=column, detail="MindSpore has {}, PyTorch {}".format(*shapes))
+        return BatchDifference(column=column, detail="MindSpore has {}, PyTorch {}".format(*shapes))
     if np.array_equal(theirs, ours, equal_nan=ours.dtype.kind == "f"):
         return None
     unequal = (theirs != ours) & ((theirs == theirs) | (ours == ours))
     position = tuple(np.argwhere(unequal)[0].tolist())
     detail = f"MindSpore reads {theirs[position]}, PyTorch {ours[position]}"
-    return Mismatch(column=column, position=list(position), detail=detail)
+    return BatchDifference(column=column, position=list(position), detail=detail)

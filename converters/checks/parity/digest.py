@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from converters.checks.parity import streams
-from converters.checks.parity.compare import Mismatch, Parity
+from converters.checks.parity.compare import BatchDifference, Parity
 from converters.checks.parity.streams import Arrays, Framework, Order
 from converters.core.errors import MindshardError
 from converters.readers.shards import Shards
@@ -71,17 +71,17 @@ def compare_digests(saved: Digest, here: Digest) -> Parity:
     return Parity(here.rows.count, batches, here.columns, _first_difference(saved, here))
 
 
-def _first_difference(saved: Digest, here: Digest) -> Mismatch | None:
+def _first_difference(saved: Digest, here: Digest) -> BatchDifference | None:
     if (saved.rows.count, saved.columns) != (here.rows.count, here.columns):
-        return Mismatch(
+        return BatchDifference(
             detail=f"the digest has {saved.rows.count:,} rows of {saved.columns}, "
             f"this host {here.rows.count:,} of {here.columns}"
         )
     if saved.rows != here.rows:
         first, detail = _first_unequal(saved.rows, here.rows, _spacing(here.rows.count), "row")
-        return Mismatch(row=first, detail=detail)
+        return BatchDifference(row=first, detail=detail)
     if len(saved.epochs) != len(here.epochs):
-        return Mismatch(detail="the digest lacks some of its epochs")
+        return BatchDifference(detail="the digest lacks some of its epochs")
     if order := here.order:
         for (rank, epoch), theirs, ours in zip(
             order.places(), saved.epochs, here.epochs, strict=True
@@ -90,7 +90,7 @@ def _first_difference(saved: Digest, here: Digest) -> Mismatch | None:
                 first, detail = _first_unequal(
                     theirs, ours, _step_spacing(here.rows.count, order), "step"
                 )
-                return Mismatch(rank=rank, epoch=epoch, step=first, detail=detail)
+                return BatchDifference(rank=rank, epoch=epoch, step=first, detail=detail)
     return None
 
 

@@ -24,7 +24,7 @@ from converters.encoding.encoder import Flaw
 from converters.encoding.objectives import is_trained_answer
 from converters.encoding.rendering import ItemRenderer
 from converters.encoding.soundness.answers import RenderedAnswer, last_tag, rendered_answers
-from converters.encoding.soundness.conventions import Conventions, learn_conventions
+from converters.encoding.soundness.conventions import TemplateConventions, learn_conventions
 from converters.encoding.soundness.markers import Markers
 from converters.encoding.spans import Span
 from converters.encoding.templates.jinja.control_strings import alternation
@@ -107,7 +107,7 @@ class SoundnessCheck:
         self._renderer, self._tokens, self._forbidden = renderer, renderer.control_tokens, forbidden
         self._names = {token.id: text for text, token in added.items()}
         self._trains_prompts = trains_prompts
-        self._conventions: dict[str, Conventions] = {}
+        self._conventions: dict[str, TemplateConventions] = {}
 
     @cached_property
     def _markers(self) -> Markers:
@@ -218,7 +218,7 @@ class SoundnessCheck:
             yield Flaw(BROKEN_REASONING)
 
     def _has_broken_tags(
-        self, entry: Conversation, spans: list[Span], conventions: Conventions
+        self, entry: Conversation, spans: list[Span], conventions: TemplateConventions
     ) -> bool:
         answers = list(rendered_answers(spans, self._names))
         if not conventions.sound_tags.issuperset(answer.tags for answer in answers):
@@ -236,7 +236,7 @@ class SoundnessCheck:
         calls = {call for call in calls if call.markup not in self._tokens.named}
         return bool(calls) and not calls <= self._conventions_for(entry).calls
 
-    def _conventions_for(self, item: Conversation) -> Conventions:
+    def _conventions_for(self, item: Conversation) -> TemplateConventions:
         def answers_of(probe: Conversation) -> list[RenderedAnswer]:
             like = msgspec.structs.replace(
                 probe, template_args=item.template_args, is_visual=item.is_visual

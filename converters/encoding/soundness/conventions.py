@@ -10,7 +10,7 @@ from converters.encoding.templates.jinja import probes
 
 
 @dataclass(frozen=True)
-class Conventions:
+class TemplateConventions:
     shows_field: bool  # the reasoning field of the last answer
     wants_field: bool  # it takes a think block in an answer's text for part of the reply
     is_off_but_shown: bool  # its prompt closes the think block, yet it renders reasoning
@@ -21,7 +21,7 @@ class Conventions:
 
 def learn_conventions(
     answers_of: Callable[[Conversation], list[RenderedAnswer]], prompt: str
-) -> Conventions:
+) -> TemplateConventions:
     thought, reply = probes.A2, probes.A1
 
     def last(answer: Message) -> RenderedAnswer:
@@ -36,7 +36,7 @@ def learn_conventions(
     wants_field = thought in in_text.text and (differs or in_text.tags.count(")") > 1)
     sound_tags = frozenset({"", "()", *(answer.tags for answer in answers_of(probes.TWO_ROUNDS))})
     twice = answers_of(Conversation([*probes.QUESTION.messages, inline] * 2))
-    return Conventions(
+    return TemplateConventions(
         shows_field=shows_field,
         wants_field=wants_field,
         is_off_but_shown=shows_field and last_tag(prompt) == ")",

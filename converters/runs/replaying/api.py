@@ -59,7 +59,7 @@ class Replay:
     steps: list[ReplayStep] = field(default_factory=list)
 
 
-class _Settings(TypedDict, total=False):
+class _ReplaySettings(TypedDict, total=False):
     steps: int | None
     frozen: bool
     layers: int | None
@@ -81,7 +81,7 @@ def replay(
     output: PathName | None = None,
     *,
     split: Literal["train"] = "train",
-    **settings: "Unpack[_Settings]",
+    **settings: "Unpack[_ReplaySettings]",
 ) -> Replay: ...
 @overload
 def replay(
@@ -91,7 +91,7 @@ def replay(
     output: PathName | None = None,
     *,
     split: Literal["validation", "test"],
-    **settings: "Unpack[_Settings]",
+    **settings: "Unpack[_ReplaySettings]",
 ) -> SplitReplay: ...
 def replay(
     path: PathName,

@@ -9,11 +9,11 @@ import pytest
 from converters.core.errors import MindshardError
 from tests.mindrecord.sets import mindspore_rows
 from tests.support import SAMPLE, chat
-from tools.kill_test import Case, Trial
+from tools.kill_test import KillCase, Trial
 
 
 def test_an_interrupted_flat_swap_fails_to_open_in_mindspore_too(tmp_path):
-    trial = Trial(Case(flat=True, replacing=True), SAMPLE, tmp_path / "set")
+    trial = Trial(KillCase(flat=True, replacing=True), SAMPLE, tmp_path / "set")
     patterns = [r"remove .*1\.db", r"rename .*1\.new", r"rename .*1\.db\.new"]
     for pattern in patterns:
         trial.kill_at_step(next(n for n, s in enumerate(trial.steps) if re.search(pattern, s)))

@@ -31,7 +31,7 @@ OURS = Path("ours")
 
 
 @dataclass(frozen=True)
-class Case:
+class TokenCase:
     theirs: str  # a folder in THEIRS
     model: str
     source: tuple[str, ...]  # these and `options` are arguments of `mindshard convert`
@@ -39,15 +39,15 @@ class Case:
     length: int = LENGTH
 
 
-def cases() -> Iterator[Case]:
+def cases() -> Iterator[TokenCase]:
     info = str(RECORDS / "dataset_info.json")
     entries = "--dataset-info", info, "--dataset", ",".join(LLAMA_FACTORY_SETS)
     messages = (str(RECORDS / "messages.json"),)
     template = "--template", str(files("trl") / "chat_templates/qwen3_training.jinja")
     for model in ("qwen2.5", "qwen3"):
-        factory = Case(f"llamafactory-{model}", model, entries)
-        assistant = Case(f"trl-{model}-assistant", model, messages)
-        completion = Case(f"trl-{model}-completion", model, messages, ("--train", "last"))
+        factory = TokenCase(f"llamafactory-{model}", model, entries)
+        assistant = TokenCase(f"trl-{model}-assistant", model, messages)
+        completion = TokenCase(f"trl-{model}-completion", model, messages, ("--train", "last"))
         for case in (factory, assistant, completion):
             yield case
             yield replace(case, theirs=f"{case.theirs}-packed")
@@ -56,7 +56,7 @@ def cases() -> Iterator[Case]:
         if model == "qwen3":
             yield from (replace(case, options=template) for case in (factory, assistant))
     if (THEIRS / "belle").exists():
-        yield Case("belle", "baichuan2", (str(BELLE), "--template", "baichuan2"), length=513)
+        yield TokenCase("belle", "baichuan2", (str(BELLE), "--template", "baichuan2"), length=513)
 
 
 def mindshard(*arguments: str | Path) -> Any:
@@ -136,7 +136,7 @@ def count_far_apart(a: dict[int, Tokens], b: dict[int, Tokens]) -> int:
     return sum(pair.ratio() < 2 / 3 for pair in pairs)
 
 
-def judge_diff(case: Case) -> bool:
+def judge_diff(case: TokenCase) -> bool:
     ours = converted(case.model, case.length, *case.source, *case.options)
     found = mindshard("diff", ours, THEIRS / case.theirs)
     counts = {name: found[name] for name in COUNTS}
@@ -159,7 +159,7 @@ def judge_diff(case: Case) -> bool:
     return True
 
 
-def judge_conversion(case: Case) -> None:
+def judge_conversion(case: TokenCase) -> None:
     folder = converted(case.model, LENGTH, str(THEIRS / case.theirs), "--form", "tokenised")
     shards = open_shards(folder)
     assert shards.samples is not None
