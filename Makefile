@@ -2,7 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --no-loadscope-reorder
+# The quick tests make many small files, which is much faster in memory, if there is a gigabyte.
+IN_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR > 1 && $$4 > 2^20 {print "TMPDIR=/dev/shm"}')
 
 .PHONY: demo quick test lint compat compat-arm
 
@@ -14,10 +16,10 @@ demo: $(VENV)/.demo
 # Many tests start the command. Each start would compile it where Python writes no bytecode.
 quick: $(VENV)/.dev
 	$(BIN)/python -m compileall -q converters tools
-	$(PYTEST) --ignore tests/integration
+	$(IN_MEMORY) $(PYTEST) --dist loadgroup -o tmp_path_retention_policy=failed --ignore tests/integration
 
 test: quick
-	$(PYTEST) tests/integration
+	$(PYTEST) --dist loadfile tests/integration
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -21,9 +21,16 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MS_DEV_HOST_BLOCKING_RUN", "1")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Long files start first, so that neither worker is left to finish one alone."""
+    """Long files start first, so that neither worker is left to finish one alone.
+
+    Under `--dist loadgroup`, only one worker loads the real vocabularies.
+    """
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+    for item in items:
+        group = "assets" if "assets" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_collection_finish():

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
 
-import numpy as np
-
 from converters.core.errors import MindshardError
 from converters.encoding.spans import Span, Spans, control
 from converters.encoding.templates.jinja.control_strings import alternation
@@ -27,19 +25,14 @@ class ControlTokens:
 
     def spelled(self, forbidden: frozenset[int]) -> set[str]:
         """Those that a text gives in ordinary tokens, if it may give no `forbidden` id."""
-        others = [text for text, token in self._added.items() if token.id not in forbidden]
-        return self._added.keys() - self._found_by_vocabulary(others) - self.named.keys()
-
-    def _found_by_vocabulary(self, texts: list[str]) -> set[str]:
-        ids, lengths = self._vocabulary.encode(texts)
-        encoded = zip(texts, np.split(ids, lengths.cumsum()), strict=False)
-        return {text for text, own in encoded if self._added[text].id in own}
+        found = {t for t in self._vocabulary.matched_in_text if self._added[t].id not in forbidden}
+        return self._added.keys() - found - self.named.keys()
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         """What the vocabulary finds by itself is left to it: a split may add a space."""
-        ordinary = [text for text in self.named if not self._added[text].special]
-        return re.compile(alternation(self.named.keys() - self._found_by_vocabulary(ordinary)))
+        found = {t for t in self._vocabulary.matched_in_text if not self._added[t].special}
+        return re.compile(alternation(self.named.keys() - found))
 
     def split(self, spans: Spans) -> list[Span]:
         """With a span of its own for each named token in their texts."""

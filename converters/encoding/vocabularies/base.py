@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -34,6 +35,13 @@ class Vocabulary(ABC):
     def encode_after_control(self, texts: list[str]) -> tuple[TokenIds, IntVector]:
         """The same for texts that continue a rendered conversation."""
         return self.encode(texts)
+
+    @cached_property
+    def matched_in_text(self) -> set[str]:
+        """The added tokens whose names it encodes as those tokens."""
+        ids, lengths = self.encode(list(self.added))
+        own = np.repeat([token.id for token in self.added.values()], lengths)
+        return set(np.array(list(self.added), object).repeat(lengths)[ids == own])
 
     def not_matching(self, tokens: Collection[int]) -> "Vocabulary":
         """The same, but taking the names of these added tokens for text, if it is able to."""
