@@ -8,6 +8,7 @@ A timer almost never lands inside publication. Python's audit events let us aim 
 import argparse
 import os
 import re
+import resource
 import signal
 import sys
 from collections.abc import Callable
@@ -38,6 +39,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--after", default="", help="count from the first change that matches")
     parser.add_argument("--skip", type=int, default=0, help="changes to let pass, from there")
     parser.add_argument("--no-exchange", action="store_true", help="as on NFS")
+    parser.add_argument("--cap", nargs=2, metavar=("AS|FSIZE", "BYTES"), help="a resource limit")
     parser.add_argument("command", nargs="+", help="a mindshard command, or belle, and its options")
     options = parser.parse_args(argv)
 
@@ -47,6 +49,9 @@ def main(argv: list[str] | None = None) -> None:
     from converters.cli.main import main as mindshard
     from converters.pipeline.publish import folder
 
+    if options.cap:
+        kind, most = options.cap
+        resource.setrlimit(getattr(resource, f"RLIMIT_{kind}"), (int(most), int(most)))
     if options.no_exchange:
         folder.exchange = lambda first, second: False
     parent, passed = os.getpid(), -1

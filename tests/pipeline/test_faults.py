@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import shutil
 import signal
 import time
@@ -106,12 +105,9 @@ def test_after_a_fault_the_old_set_stands_and_the_command_resumes(job, fault, st
 
 @pytest.mark.parametrize(("limit", "resumed"), [(100_000, 0), (400_000, 5)])
 def test_a_write_that_fails_as_on_a_full_disk(job, limit, resumed):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
     job.seq_length = 512
-    result = mindshard(*job.command(), preexec_fn=cap)
-    assert result.returncode == 2 and "File too large" in result.stderr
+    status, printed = run(job.command(), "--cap", "FSIZE", str(limit))
+    assert status == 2 and "File too large" in printed and "Traceback" not in printed
     assert visible_files(job.folder) == job.old
     assert job.finish() == resumed
 

@@ -3,7 +3,6 @@
 import gzip
 import os
 import random
-import resource
 from contextlib import suppress
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from converters import MindshardError, convert
 from tests.sources.containers.test_containers import SAME
 from tests.support import ROOT, SAMPLE, chat, mindshard, write_jsonl
+from tools.kill_test import run
 
 pytestmark = pytest.mark.long
 
@@ -44,35 +44,25 @@ def test_damaged_bytes_never_crash(tmp_path, name):
     assert "refused" in outcomes or name == "crlf.jsonl"
 
 
-def capped():
-    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+def under_a_memory_cap(*arguments):
+    status, printed = run(list(map(str, arguments)), "--cap", "AS", str(1 << 30))
+    assert "Traceback" not in printed, printed
+    return status, printed
 
 
 @pytest.mark.parametrize("start", ['{"text": "', '[{"text": "', "[", 'text\n"'])
 def test_an_endless_record_is_refused_under_a_memory_cap(tmp_path, start):
-    bomb = (
-        gzip.compress(start.encode())
-        + gzip.compress((start[-1] if start == "[" else "a").encode() * (1 << 24)) * 128
-    )
-    (tmp_path / "bomb.gz").write_bytes(bomb)
+    megabyte = gzip.compress((b"[" if start == "[" else b"a") * (1 << 20))
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(start.encode()) + megabyte * 2048)
     arguments = "convert", tmp_path / "bomb.gz", "--tokenizer", "demo", "--output", tmp_path / "out"
-    result = mindshard(*arguments, preexec_fn=capped)
-    assert result.returncode == 2 and "passes the limit of" in result.stderr
+    status, printed = under_a_memory_cap(*arguments)
+    assert status == 2 and "passes the limit of" in printed
 
 
 def test_the_longest_row_fits_under_a_memory_cap_and_a_longer_is_refused(tmp_path):
-    arguments = (
-        "convert",
-        SAMPLE,
-        "--tokenizer",
-        "demo",
-        "--target",
-        "packed",
-        "--output",
-        tmp_path / "o",
-    )
-    assert mindshard(*arguments, "--seq-length", 2**20 + 1, preexec_fn=capped).returncode == 2
-    assert mindshard(*arguments, "--seq-length", 2**20, preexec_fn=capped).returncode == 0
+    arguments = "convert", SAMPLE, "--tokenizer=demo", "--target=packed", "--output", tmp_path / "o"
+    assert under_a_memory_cap(*arguments, "--seq-length", 2**20 + 1)[0] == 2
+    assert under_a_memory_cap(*arguments, "--seq-length", 2**20)[0] == 0
 
 
 def test_a_record_cannot_drive_the_terminal(tmp_path):

@@ -1,6 +1,7 @@
 """Worker processes on this host."""
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -52,6 +53,7 @@ def local_executor(workers: int) -> Iterator[Executor]:
 
 def _prepare_worker(parent: int) -> None:
     os.environ.update(ONE_THREAD_EACH)
+    gc.freeze()  # loky collects garbage, which would copy every page that a fork shares
     sys.stderr = sys.__stderr__  # loky needs a real file, and a caller may have redirected it
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for everyone
     if sys.platform == "linux":  # no thread runs while a regular expression holds the interpreter
