@@ -1,19 +1,14 @@
 """What a conversion says when it is done."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from converters.cli.mix_lines import mix_lines
 from converters.core.manifest import REJECTS, Manifest, sample_table_name
 from converters.core.wording import counted
 from converters.preview.drops import kept_notes, meaning_of
-from converters.preview.loss_shares.shares import stored_loss_shares
 from converters.preview.padding import padding_advice
-from converters.readers.shards import open_shards
-from converters.trainers.config import read_training_job
-from converters.trainers.finishing import TRAIN_YAML, changes_in
-from converters.trainers.rules import check_settings
 from converters.trainers.stanzas import GRAPH_YAML, notes_zero, trainer_yamls
 
 _CUT_COSTS = {
@@ -56,8 +51,7 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
             lines += padding_advice(manifest, lengths)
         if len(split.sources) > 1:
             path = output.parent / split.shards[0] if flat else output
-            loss = stored_loss_shares(open_shards(path)) if name == "train" else None
-            lines += mix_lines([source.name for source in counts.sources], split, loss)
+            lines += _on_sources(manifest, name, path)
     if ids.safe_pad != ids.pad:
         lines.append(
             f"The pad id {ids.pad} also occurs in the text, where MindFormers would hide it. "
@@ -66,12 +60,7 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
     lines += manifest.remarks
     lines += [f"Warning: {warning}" for warning in manifest.warnings]
     if manifest.recipe.train_config:
-        finished = Path(sidecar(TRAIN_YAML))
-        lines += ["", f"Train with {finished}. It is {manifest.recipe.train_config}, but for:"]
-        lines += changes_in(finished.read_text("utf-8"))
-        job = read_training_job(finished)
-        lines += [f"Note: {finding.problem} {finding.fix}" for finding in check_settings(job)]
-        return "\n".join(lines)
+        return "\n".join([*lines, "", *_on_train_yaml(manifest.recipe.train_config, sidecar)])
     folder = output.parent.resolve() if flat else output.resolve()
     holds_zero = notes_zero(Path(sidecar(GRAPH_YAML)))
     (first, text), *others = trainer_yamls(manifest, folder, holds_zero).items()
@@ -79,3 +68,26 @@ def summary(manifest: Manifest, output: Path, flat: bool) -> str:
     lines += [f"# To get your own YAML finished: mindshard doctor {output} --config YAML --fix NEW"]
     lines += [f"# For other trainers: {sidecar(name)}" for name, _ in others]
     return "\n".join([*lines, text.rstrip()])
+
+
+# Few conversions need these two, and their imports would add a tenth to every start.
+def _on_sources(manifest: Manifest, split: str, path: Path) -> Iterator[str]:
+    from converters.cli.mix_lines import mix_lines
+    from converters.preview.loss_shares.shares import stored_loss_shares
+    from converters.readers.shards import open_shards
+
+    loss = stored_loss_shares(open_shards(path)) if split == "train" else None
+    names = [source.name for source in manifest.counts.sources]
+    return mix_lines(names, manifest.splits[split], loss)
+
+
+def _on_train_yaml(config: str, sidecar: Callable[[str], str]) -> Iterator[str]:
+    from converters.trainers.config import read_training_job
+    from converters.trainers.finishing import TRAIN_YAML, changes_in
+    from converters.trainers.rules import check_settings
+
+    finished = Path(sidecar(TRAIN_YAML))
+    yield f"Train with {finished}. It is {config}, but for:"
+    yield from changes_in(finished.read_text("utf-8"))
+    for finding in check_settings(read_training_job(finished)):
+        yield f"Note: {finding.problem} {finding.fix}"

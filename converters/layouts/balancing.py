@@ -67,7 +67,7 @@ class _Search:
         best_fit: IntVector,
         capacity: int,
         slots: int,
-        random: np.random.RandomState,
+        random: "np.random.RandomState",
     ) -> None:
         self._pieces, self._capacity, self._slots, self._random = pieces, capacity, slots, random
         needed, full = int(best_fit.max()) + 1, int((pieces.size == capacity).sum())

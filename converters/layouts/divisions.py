@@ -17,7 +17,7 @@ class Divisions:
     """Those that overfill neither row. The present division is always among them."""
 
     def __init__(
-        self, counts: IntMatrix, sizes: IntVector, capacity: int, random: np.random.RandomState
+        self, counts: IntMatrix, sizes: IntVector, capacity: int, random: "np.random.RandomState"
     ) -> None:
         """`counts` has the samples of each pair's two rows. `sizes` lists them in that order."""
         self._bundle, self._pairs = _bundled(counts, random), len(counts)
@@ -53,7 +53,7 @@ class Divisions:
         return sums.astype(np.int64).reshape(-1, _BUNDLES)
 
 
-def _bundled(counts: IntMatrix, random: np.random.RandomState) -> IntVector:
+def _bundled(counts: IntMatrix, random: "np.random.RandomState") -> IntVector:
     """Each sample's bundle. A row of few samples leaves its spare bundles to the other."""
     first = np.minimum(counts[:, 0], np.maximum(_HALF, _BUNDLES - counts[:, 1]))
     bundles, samples = np.column_stack([first, _BUNDLES - first]).ravel(), counts.ravel()

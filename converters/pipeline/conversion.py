@@ -15,7 +15,7 @@ from converters.pipeline.plan.samples import EncodeTotals, InputPlace, SampleCol
 from converters.pipeline.plan.warnings import notices_of
 from converters.pipeline.publish.destination import Destination
 from converters.pipeline.request import Request
-from converters.pipeline.train_config import warnings_on_job, warnings_on_target
+from converters.pipeline.target_warnings import warnings_on_target
 from converters.sources.forms.tokenised import TOKENISED
 from converters.sources.inputs import BaseInput
 
@@ -100,6 +100,8 @@ class Conversion:
         if plan.counts.cut and cuts_prompts and any(e.has_answer_header for e in job.encoders):
             yield _HEADER_CUT
         if config := self.request.train_config:
+            from converters.pipeline.train_config import warnings_on_job
+
             tokenizer = job.loaded_tokenizer
             yield from warnings_on_job(config, recipe.target, plan, tokenizer, is_whole, place)
         else:

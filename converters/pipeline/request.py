@@ -17,7 +17,6 @@ from converters.core.recipe import DEFAULT_RECIPE, HUB_PREFIX, SET_BY_THE_RECORD
 from converters.layouts.registry import check_settings
 from converters.layouts.targets import load_target
 from converters.pipeline.stages import mock_settings, objective_of, row_settings
-from converters.pipeline.train_config import recipe_keys_of
 from converters.sets.manifests import read_output
 from converters.sources.dataset_info import sources_of
 from converters.sources.fields import fold
@@ -105,6 +104,8 @@ def build_request(inputs: Any, recipe: Any, settings: dict[str, Any]) -> Request
         checked({"tokenizer": ""} | content, Recipe, where)  # the key may be misspelt
         raise MindshardError("Name an INPUT and a --tokenizer, or a --recipe that has them.")
     if train_config := checked(content, Recipe, where).train_config:
+        from converters.pipeline.train_config import recipe_keys_of  # few conversions need it
+
         content |= recipe_keys_of(base / Path(train_config).expanduser(), content, notices)
     checked_recipe = checked(content, Recipe, where)
     try:

@@ -13,6 +13,7 @@ from converters.mindrecord.scan import scan_rows
 from converters.pipeline.publish.flat import FlatDestination
 from converters.pipeline.publish.folder import FolderDestination
 from converters.pipeline.publish.staged_set import StagedSet
+from converters.pipeline.publish.train_yaml import stage_train_yaml
 from converters.sets.manifests import Output
 from converters.sets.renamed import find_whole_set
 from converters.trainers.finishing import TRAIN_YAML, is_finished_yaml
@@ -71,5 +72,5 @@ def _finish(staged: StagedSet, old: Output, shards: dict[str, list[str]]) -> Non
     splits = {name: replace(before.splits[name], shards=new) for name, new in shards.items()}
     after = replace(before, splits=splits)
     if is_finished_yaml(job := old.sidecar(TRAIN_YAML)):
-        staged.add_train_yaml(job, after)
+        stage_train_yaml(staged, job, after)
     staged.finish(after, old.amended(staged.files, shards), notes_zero(old.sidecar(GRAPH_YAML)))

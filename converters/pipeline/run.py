@@ -30,9 +30,6 @@ from converters.pipeline.publish.destination import Destination
 from converters.pipeline.publish.staged_set import StagedSet
 from converters.pipeline.request import Request
 from converters.pipeline.spool import Spool, SpoolBuilder
-from converters.pipeline.train_config import (
-    refuse_to_replace,
-)
 from converters.pipeline.write.stage import SplitWriter
 
 _BYTES_PER_WORKER = 1 << 20  # with less to do than this, a worker is not worth starting
@@ -46,6 +43,8 @@ def run(
     progress: Progress,
 ) -> m.Manifest:
     if request.train_config:
+        from converters.pipeline.train_config import refuse_to_replace
+
         refuse_to_replace(request.train_config, destination)
     with destination.claimed():
         conversion = Conversion(request)
@@ -124,7 +123,9 @@ class _Stages:
             files=staged.files,
         )
         if config := conversion.request.train_config:
-            staged.add_train_yaml(config, manifest, samples.seen_ids)
+            from converters.pipeline.publish.train_yaml import stage_train_yaml
+
+            stage_train_yaml(staged, config, manifest, samples.seen_ids)
         staged.finish(manifest, manifest.to_bytes(), holds_zero=bool(samples.seen_ids[0]))
         return manifest
 

@@ -20,7 +20,6 @@ from converters.layouts.registry import layout_of
 from converters.layouts.rows import RowSettings
 from converters.layouts.targets import load_target
 from converters.pipeline.compat import as_the_script
-from converters.pipeline.decontamination import forbidden_runs
 from converters.pipeline.encode.job import EncodeJob
 from converters.pipeline.plan.mixing import MixSettings
 from converters.pipeline.plan.planner import PlanSettings
@@ -135,6 +134,11 @@ def encode_job(
         for template, source in zip(templates, sources, strict=False)
     ]
     has_splits = recipe.validation or recipe.test or len({entry.split for entry in inputs}) > 1
+    forbidden = None
+    if recipe.decontaminate:
+        from converters.pipeline.decontamination import forbidden_runs
+
+        forbidden = forbidden_runs(recipe.decontaminate, base, notices)
     job = EncodeJob(
         sources=sources,
         templates=templates,
@@ -144,7 +148,7 @@ def encode_job(
         needs_groups=bool(recipe.dedup or has_splits),
         fast=recipe.encoder == "fast" or (prefers_fastokens(recipe, inputs) and has_fastokens()),
         needs_signatures=recipe.dedup_near,
-        forbidden=forbidden_runs(tests, base, notices) if (tests := recipe.decontaminate) else None,
+        forbidden=forbidden,
         text_options=_text_options(recipe, layout),
     )
     return as_the_script(job, recipe) if recipe.compat else job

@@ -1,6 +1,6 @@
 """`--train-config`: what a training job decides about a conversion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,9 @@ import numpy as np
 from converters.core.errors import MindshardError
 from converters.core.notices import Notice, Notices, warning
 from converters.core.recipe import Recipe
-from converters.encoding.templates.choice import TemplateSpec
-from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.encoding.vocabularies.tokenizer import Tokenizer
-from converters.layouts.base import Layout
 from converters.layouts.registry import layout_of
-from converters.layouts.targets import ALIGNED, SEQ2SEQ, SHIFTED, load_target, trainers_of
+from converters.layouts.targets import load_target
 from converters.pipeline.plan.planner import Plan
 from converters.pipeline.publish.destination import Destination
 from converters.trainers.config import read_training_job
@@ -30,7 +27,6 @@ from converters.trainers.finishing import (
     train_yaml,
 )
 from converters.trainers.job import TrainingJob
-from converters.trainers.kinds import SHIFTING_MODEL_TYPES, UNSHIFTING_MODEL_TYPES
 from converters.trainers.rules import (
     ZERO_HIDDEN,
     check_batch,
@@ -52,23 +48,6 @@ _OWN_EVALUATION = warning(
     "The job's own evaluation set will not do. {problem}",
     "{fix}",
     manual="Make the printed change, and run `doctor`.",
-)
-_OTHER_TARGET = "Pass --target {}, or your training YAML as --train-config."
-_NEEDS_SEQ2SEQ = warning(
-    "needs_seq2seq", "{model} is an encoder-decoder model.", f"Pass --target {SEQ2SEQ}."
-)
-_NO_ENCODER = warning(
-    "no_encoder", "{model} is no encoder-decoder model.", _OTHER_TARGET.format(SHIFTED)
-)
-_NEEDS_SHIFT = warning(
-    "needs_shifted_labels",
-    "In MindFormers, {model} needs labels that are shifted.",
-    _OTHER_TARGET.format(SHIFTED),
-)
-_SHIFTS_AGAIN = warning(
-    "labels_shifted_twice",
-    "In MindFormers, {model} would shift these labels again.",
-    _OTHER_TARGET.format(ALIGNED),
 )
 
 
@@ -97,30 +76,6 @@ def finished_job(config: Path, recipe: Recipe) -> TrainingJob:
     """As train.yaml will have it, but for the names of its files."""
     rows = replace(_trial_rows(recipe.target, recipe.seq_length), seed=recipe.seed)
     return train_yaml(config, rows)[1]
-
-
-def warnings_on_target(
-    model: ModelFiles, templates: Sequence[TemplateSpec], layout: Layout
-) -> Iterator[Notice]:
-    """With no training YAML, only config.json and a family's name tell which model it is."""
-    config = model.json("config.json")
-    kind, is_encoder_decoder = str(config.get("model_type")), config.get("is_encoder_decoder")
-    # A family may serve other models too, so its name counts only where config.json allows it.
-    families = [t.name for t in templates if t.name.startswith(str(config.get("model_type", "")))]
-    unshifting = next(filter(UNSHIFTING_MODEL_TYPES.fullmatch, [kind, *families]), None)
-    trainers = trainers_of(layout.name)
-    if "dpo" in trainers and not is_encoder_decoder:
-        return  # pairs have one layout, which TRL takes for any model
-    if is_encoder_decoder:
-        if "encoder-decoder" not in trainers:
-            yield _NEEDS_SEQ2SEQ.filled(model=kind)
-    elif "encoder-decoder" in trainers:
-        if config:
-            yield _NO_ENCODER.filled(model=kind)
-    elif unshifting and not layout.labels_shifted:
-        yield _NEEDS_SHIFT.filled(model=unshifting)
-    elif SHIFTING_MODEL_TYPES.fullmatch(kind) and layout.labels_shifted:
-        yield _SHIFTS_AGAIN.filled(model=kind)
 
 
 def refuse_to_replace(config: Path, destination: Destination) -> None:

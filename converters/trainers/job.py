@@ -7,7 +7,12 @@ from typing import Any, Literal
 import msgspec
 
 from converters.core.arrays import IGNORE
-from converters.trainers.kinds import DPO_DATASET, SHORTEST_COMPRESSED_MASK, TRAINERS, Trainer
+from converters.trainers.kinds import (
+    DPO_DATASET,
+    TRAINERS,
+    Trainer,
+    can_compress_mask,
+)
 from converters.trainers.models import CAUSAL_ONLY, Family, ForwardPass
 
 _LEGACY_ARGUMENTS = ["input_ids", "labels", "input_position", "position_ids", "attention_mask"]
@@ -238,8 +243,3 @@ class TrainingJob:
     def can_compress_mask(self, seq_length: int, pads_left: bool) -> bool:
         has_kernel = self.model.use_flash_attention is not False
         return has_kernel and can_compress_mask(seq_length, pads_left)
-
-
-def can_compress_mask(seq_length: int, pads_left: bool) -> bool:
-    """That mask is only causal, so it would not hide padding before the text."""
-    return seq_length >= SHORTEST_COMPRESSED_MASK and not pads_left

@@ -41,3 +41,8 @@ TRAINERS = {
 # By the `model_type` of a model's config.json: those that MindFormers has in only one way.
 UNSHIFTING_MODEL_TYPES = re.compile(r"qwen3.*|chatglm.*|glm.*|deepseek_v(32|4)|telechat3.*")
 SHIFTING_MODEL_TYPES = re.compile("baichuan|qwen")
+
+
+def can_compress_mask(seq_length: int, pads_left: bool) -> bool:
+    """That mask is only causal, so it would not hide padding before the text."""
+    return seq_length >= SHORTEST_COMPRESSED_MASK and not pads_left

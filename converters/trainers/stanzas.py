@@ -9,8 +9,7 @@ from converters.core.manifest import Manifest
 from converters.layouts.columns import COLUMNS
 from converters.layouts.targets import Stanza, load_target
 from converters.mindrecord.discovery import looks_like_shard
-from converters.trainers.job import can_compress_mask
-from converters.trainers.kinds import DPO_DATASET, DPO_WEIGHTS, TRAINERS
+from converters.trainers.kinds import DPO_DATASET, DPO_WEIGHTS, TRAINERS, can_compress_mask
 
 GRAPH_YAML = "mindformers.yaml"
 _ZERO_NOTE = "# The text holds id 0, which MindFormers 1.6 and 1.7 hide from attention"

@@ -90,7 +90,7 @@ def test_a_record_gives_several_examples_of_several_sequences(tmp_path, truncate
     job = replace(job, settings=replace(job.settings, objective=BothWays), limits=TokenLimits(9))
     long = "长" * 20
     records = [chat("a", "b", long, "c", "d", "ee"), chat(long, "a", "b", long), chat("f", "g")]
-    with job.shared(tmp_path) as shared:
+    with job.shared(tmp_path, has_workers=True) as shared:
         EncodeTask(shared, 0, tmp_path, Parsed(records), tmp_path / "chunk")()
 
     report, _ = spool.read_report(tmp_path / "chunk")

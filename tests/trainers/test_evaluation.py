@@ -15,7 +15,7 @@ from converters.encoding.vocabularies.model_files import ModelFiles
 from converters.layouts.registry import LAYOUTS
 from converters.mindrecord.reader import ShardSet
 from converters.pipeline.reshard import reshard
-from converters.pipeline.train_config import warnings_on_target
+from converters.pipeline.target_warnings import warnings_on_target
 from converters.preview.dry_run import dry_run
 from tests.support import chat, invoke
 from tools.loss.jobs import TRAINING, changed, on_ranks, saved

@@ -94,10 +94,11 @@ class EncodeJob:
         return hashlib.sha256(described).hexdigest()[:16]
 
     @contextmanager
-    def shared(self, folder: Path) -> Iterator[Path]:
+    def shared(self, folder: Path, has_workers: bool) -> Iterator[Path]:
         """Workers load the job from this file once, so that tasks stay small."""
         path = folder / f"job-{self.digest}.pickle"
-        path.write_bytes(pickle.dumps(replace(self)))  # a copy, with nothing loaded
+        if has_workers:
+            path.write_bytes(pickle.dumps(replace(self)))  # a copy, with nothing loaded
         _shared_here[path] = self
         try:
             yield path

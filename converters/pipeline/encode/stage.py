@@ -9,7 +9,7 @@ from typing import NamedTuple
 from converters.core.files.hashing import sha256_of
 from converters.pipeline.encode.job import EncodeJob
 from converters.pipeline.encode.task import EncodeTask, TaskResult
-from converters.pipeline.executors.base import Executor
+from converters.pipeline.executors.base import Executor, Inline
 from converters.pipeline.progress import Progress
 from converters.sources.feed import InputChunk, feed, feed_rest
 from converters.sources.inputs import BaseInput, FileInput
@@ -69,7 +69,8 @@ def encode_inputs(
                 yield rest, rest_path, rest_result, 0
 
     reused, size = 0, sum(entry.size for entry in inputs)
-    with job.shared(spool.parent) as job_file, progress.stage("Encoding", size, "B") as advance_to:
+    shared = job.shared(spool.parent, has_workers=not isinstance(executor, Inline))
+    with shared as job_file, progress.stage("Encoding", size, "B") as advance_to:
         for piece, path, result, lines_before in results():
             yield SpooledChunk(piece.input, path, lines_before)
             reused += result.was_done

@@ -89,7 +89,7 @@ def _quotas(shares: FloatVector, total: int) -> IntVector:
 
 
 def _drawn(
-    own: IntVector, sizes: IntVector, quota: int, random: np.random.RandomState
+    own: IntVector, sizes: IntVector, quota: int, random: "np.random.RandomState"
 ) -> IntVector:
     """Samples whose sizes come close to `quota`. None repeats before all are used."""
     rounds, missing = divmod(quota, int(sizes[own].sum()))
