@@ -12,7 +12,6 @@ from converters.mindrecord.header import ShardError, read_header
 from converters.pipeline.executors.base import WorkerLost
 from converters.pipeline.publish.workspace import Workspace
 from converters.sets.manifests import read_output
-from converters.trainers.finishing import EVALUATION_FILES, TRAIN_YAML, is_finished_yaml
 
 # After bad input, this many finished chunks are worth keeping for the corrected run.
 _CHUNKS_WORTH_KEEPING = 16
@@ -76,6 +75,8 @@ class Destination(ABC):
             raise MindshardError(f"{error} Remove the old output yourself.") from error
         if self.sidecar(REJECTS) not in manifest.files:  # copied here: it lists another set
             return set()
+        from converters.trainers.finishing import EVALUATION_FILES, TRAIN_YAML, is_finished_yaml
+
         unlisted = [MANIFEST, *EVALUATION_FILES]
         if is_finished_yaml(self.folder / self.sidecar(TRAIN_YAML)):
             unlisted.append(TRAIN_YAML)
