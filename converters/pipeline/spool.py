@@ -1,11 +1,11 @@
-"""Encoded chunks on disk: a report, unpadded (id, label) pairs, images. Whole or absent."""
+"""Encoded chunks on disk: unpadded (id, label) pairs, images, a report. Whole or absent."""
 
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,24 +16,33 @@ from converters.layouts.rows import Rows
 from converters.pipeline.encode.report import ChunkReport
 from converters.vision.cells import pack_images
 
-BLOCK = 1 << 20  # bytes. A chunk can be too large to hold
+_BLOCK = 1 << 20  # bytes. A chunk can be too large to hold
 _PAIR_BYTES = 8
-_PREFIX_BYTES = 12  # the report's length, and a checksum of all else
+_PREFIX_BYTES = 12  # where the report starts, and a checksum of all else
 _NO_IMAGES = pack_images([])
 
 
-def write_chunk(path: Path, report: ChunkReport, pairs: Iterable[bytes], images: bytes) -> None:
-    head = msgspec.msgpack.encode(report)
-    length = len(head).to_bytes(8, "little")
-    checksum, partial = zlib.crc32(length), path.with_suffix(f".{os.urandom(4).hex()}")
+def write_chunk(
+    path: Path, encode: Callable[[Callable[[TokenPairs], None]], tuple[ChunkReport, bytes]]
+) -> ChunkReport:
+    """`encode` gets a function that takes pairs as they come. It returns the report and images."""
+    checksum, partial = 0, path.with_suffix(f".{os.urandom(4).hex()}")
+
+    def write(block: Any) -> None:
+        nonlocal checksum
+        checksum = zlib.crc32(block, checksum)
+        file.write(block)
+
     with partial.open("wb") as file:
         file.seek(_PREFIX_BYTES)
-        for block in chain([head], pairs, [images]):
-            checksum = zlib.crc32(block, checksum)
-            file.write(block)
+        report, images = encode(write)
+        write(images)
+        start = file.tell().to_bytes(8, "little")
+        write(msgspec.msgpack.encode(report))
         file.seek(0)
-        file.write(length + checksum.to_bytes(4, "little"))
+        file.write(start + zlib.crc32(start, checksum).to_bytes(4, "little"))
     partial.replace(path)
+    return report
 
 
 def is_whole(path: Path) -> bool:
@@ -41,18 +50,16 @@ def is_whole(path: Path) -> bool:
     if not path.exists():
         return False
     with path.open("rb") as file:
-        prefix = file.read(_PREFIX_BYTES)
-        checksum = zlib.crc32(prefix[:8])
-        while block := file.read(BLOCK):
+        prefix, checksum = file.read(_PREFIX_BYTES), 0
+        while block := file.read(_BLOCK):
             checksum = zlib.crc32(block, checksum)
-    return prefix[8:] == checksum.to_bytes(4, "little")
+    return prefix[8:] == zlib.crc32(prefix[:8], checksum).to_bytes(4, "little")
 
 
-def read_report(path: Path) -> tuple[ChunkReport, int]:
-    """The report, and the offset of the first pair."""
+def read_report(path: Path) -> ChunkReport:
     with path.open("rb") as file:
-        size = int.from_bytes(file.read(_PREFIX_BYTES)[:8], "little")
-        return msgspec.msgpack.decode(file.read(size), type=ChunkReport), _PREFIX_BYTES + size
+        file.seek(int.from_bytes(file.read(8), "little"))
+        return msgspec.msgpack.decode(file.read(), type=ChunkReport)
 
 
 @dataclass(frozen=True)
@@ -122,10 +129,10 @@ class SpoolBuilder:
         self._samples = 0
 
     def add(self, path: Path) -> ChunkReport:
-        report, start = read_report(path)
+        report = read_report(path)
         tokens, image_bytes = report.table["lengths"].sum(axis=1), report.table["image_bytes"]
         sizes = np.concatenate([tokens * np.int64(_PAIR_BYTES), image_bytes])
-        offsets, image_offsets = np.split(start + starts_of(sizes), 2)
+        offsets, image_offsets = np.split(_PREFIX_BYTES + starts_of(sizes), 2)
         if image_bytes.any():
             self._images[self._samples] = np.column_stack([image_offsets, image_bytes])
         self._paths.append(str(path))

@@ -5,7 +5,6 @@ import pytest
 from converters import MindshardError
 from converters.encoding import text_encoder
 from converters.encoding.templates.jinja.template import JinjaTemplate
-from converters.pipeline.encode import task
 from tests.encoding.jinja_support import call, chatml, said
 from tests.support import CASES, DEMO, chat, tree, write_jsonl
 
@@ -121,7 +120,6 @@ def test_small_batches_give_the_same_files(converted, stand_in, monkeypatch, tmp
     settings = {"tokenizer": model, "train": "each", "dedup": True, "workers": 1}
     usual = converted(data, **settings)
     monkeypatch.setattr(text_encoder, "_BATCH", 1)
-    monkeypatch.setattr(task, "_HELD_BYTES", 1)
     assert tree(converted(data, **settings).folder) == tree(usual.folder)
     assert {"broken_reasoning", "samples_lost"} <= usual.manifest.counts.notes.keys()
 

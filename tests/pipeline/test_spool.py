@@ -27,7 +27,12 @@ def write(path, samples, images=None):
     table["image_bytes"] = [len(cell) for cell in images] if images else 0
     pairs = np.array([(token, -token) for sample in samples for token in sample], np.int32)
     report = ChunkReport(len(samples), 1, table.tobytes())
-    spool.write_chunk(path, report, pairs, b"".join(images or []))
+
+    def encode(write_pairs):
+        write_pairs(pairs)
+        return report, b"".join(images or [])
+
+    spool.write_chunk(path, encode)
     return path
 
 
@@ -93,7 +98,7 @@ def test_a_record_gives_several_examples_of_several_sequences(tmp_path, truncate
     with job.shared(tmp_path, has_workers=True) as shared:
         EncodeTask(shared, 0, tmp_path, Parsed(records), tmp_path / "chunk")()
 
-    report, _ = spool.read_report(tmp_path / "chunk")
+    report = spool.read_report(tmp_path / "chunk")
     expected = [
         [[*DEMO.encode(first), *DEMO.encode(second), 2] for first, second in (pair, pair[::-1])]
         for pair in (("a", "b"), ("d", "ee"), ("f", "g"))
