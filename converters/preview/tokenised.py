@@ -60,7 +60,7 @@ def _count(entry: BaseInput) -> int:
     if isinstance(entry, StreamInput) and entry.count is not None:
         return entry.count
     undecoded = replace(entry, reading=replace(entry.reading, token_columns=lambda _: []))
-    return sum(len(chunk.lines() or chunk.records()) for chunk, _ in undecoded.unhashed_chunks())
+    return sum(len(chunk.records()) for chunk, _ in undecoded.unhashed_chunks())
 
 
 def _unpacked(

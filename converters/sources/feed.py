@@ -85,7 +85,7 @@ def feed_rest(inputs: list[BaseInput], number: int, records_done: int) -> Iterat
     for count, (chunk, share, sha256) in enumerate(entry.chunks()):
         key = _key(number, entry, sha256, count)
         if records_done:
-            size = len(chunk.lines() or chunk.records())
+            size = len(chunk.records())
             skipped, records_done = records_done, max(0, records_done - size)
             if skipped >= size:
                 continue

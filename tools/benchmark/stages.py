@@ -17,18 +17,20 @@ from unittest.mock import patch
 from converters.pipeline.executors.base import ONE_THREAD_EACH
 
 _VOCABULARIES = "converters.encoding.vocabularies"
+_SPOOLING = "Spooling and freeing a chunk"
 STAGES = {
     "converters.pipeline.conversion.Conversion.__init__": "Other start-up",
     f"{_VOCABULARIES}.tokenizer_json.load_fastokens": "Loading fastokens",
     f"{_VOCABULARIES}.tokenizer_json.load_reference": "Loading tokenizers",
     "converters.sources.containers.extents.JsonExtent.read": "Reading and parsing JSON",
+    "converters.sources.containers.chunks.parse_json": "Reading and parsing JSON",
     "converters.pipeline.encode.chunk.TokenizedChunk.__init__": "Forms and conservation",
     "converters.pipeline.encode.chunk.TokenizedChunk.stream": "Rendering, soundness and cuts",
     "converters.encoding.spans.SpanEncoder.encode": "Spans to ids and labels",
     "sentencepiece.SentencePieceProcessor.encode": "SentencePiece",
     f"{_VOCABULARIES}.fast_encoder.FastEncoder.encode": "fastokens",
     f"{_VOCABULARIES}.reference_encoder.ReferenceEncoder.encode": "tokenizers",
-    "converters.pipeline.encode.task.EncodeTask.__call__": "Spooling and freeing a chunk",
+    "converters.pipeline.encode.task.EncodeTask.__call__": _SPOOLING,
     "converters.pipeline.write.stage.SplitWriter.write": "Writing and hashing shards",
 }
 
@@ -59,10 +61,17 @@ class Clock:
 def main(*arguments: str) -> None:
     os.environ.update(ONE_THREAD_EACH)
     from converters.cli.main import main as mindshard
+    from converters.pipeline.encode.chunk import TokenizedChunk
 
     clock = Clock("Other start-up")
     for target, stage in STAGES.items():
         patch(target, clock.timed(resolve_name(target), stage)).start()
+    stream = TokenizedChunk.stream
+    patch.object(
+        TokenizedChunk,
+        "stream",
+        lambda chunk, limits, write: stream(chunk, limits, clock.timed(write, _SPOOLING)),
+    ).start()
     clock.switch("Hashing the input, planning and the rest")
     mindshard(["convert", *arguments, "--workers", "1"], standalone_mode=False)
     clock.switch("")

@@ -1,6 +1,6 @@
 """Advice on a chunk's first fault of each kind. It is tried here, where the records still are."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,9 @@ _MOST_FIELDS = 20
 
 
 class ChunkAdvice:
-    def __init__(self, job: EncodeJob, source: int, image_folder: Path, records: list[Any]) -> None:
+    def __init__(
+        self, job: EncodeJob, source: int, image_folder: Path, records: Sequence[Any]
+    ) -> None:
         self._records = records
         self._adviser = Adviser(
             job.sources[source],

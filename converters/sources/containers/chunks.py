@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,7 +15,7 @@ _PLACE = re.compile(r"(.*) at line (\d+) column (\d+)$", re.DOTALL)
 
 
 class Chunk(Protocol):
-    def records(self) -> list[Any]:
+    def records(self) -> Sequence[Any]:
         """Each record's value, or a `MalformedRecord` in its place."""
 
     def lines(self) -> list[int] | None:
@@ -54,6 +55,23 @@ def parse_json_text(text: str) -> Any:
     return parse_json(text.encode(errors="surrogatepass"))
 
 
+class _JsonRecords(Sequence[Any]):
+    """Each is parsed when it is asked for, so it is used and freed in the processor's cache."""
+
+    def __init__(self, texts: list[bytes]) -> None:
+        self._texts = texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(parse_json, self._texts)
+
+    def __getitem__(self, place: int | slice) -> Any:
+        chosen = self._texts[place]
+        return parse_json(chosen) if isinstance(chosen, bytes) else _JsonRecords(chosen)
+
+
 @dataclass
 class JsonLines:
     text: bytes
@@ -64,8 +82,8 @@ class JsonLines:
             return self.text.split(b"\r")
         return [line.removesuffix(b"\n") for line in io.BytesIO(self.text)]  # faster than `split`
 
-    def records(self) -> list[Any]:
-        return [parse_json(line) for line in self._split() if line and not line.isspace()]
+    def records(self) -> Sequence[Any]:
+        return _JsonRecords([line for line in self._split() if line and not line.isspace()])
 
     def lines(self) -> list[int]:
         return [n for n, line in enumerate(self._split(), self.first_line) if line.strip()]
@@ -79,8 +97,8 @@ class JsonValues:
     first_line: int
     ranges: list[tuple[int, int]]
 
-    def records(self) -> list[Any]:
-        return [parse_json(self.text[start:end]) for start, end in self.ranges]
+    def records(self) -> Sequence[Any]:
+        return _JsonRecords([self.text[start:end] for start, end in self.ranges])
 
     def lines(self) -> list[int]:
         lines, line, counted = [], self.first_line, 0
@@ -100,7 +118,7 @@ class Parsed:
 
     @classmethod
     def of(cls, chunk: Chunk) -> "Parsed":
-        return cls(chunk.records(), chunk.lines())
+        return cls(list(chunk.records()), chunk.lines())
 
     def append(self, value: Any, line: int) -> None:
         assert self.starts is not None

@@ -7,14 +7,14 @@ top, as it does all other files, and so gives the same records and the same erro
 import codecs
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from converters.core.errors import MindshardError
-from converters.sources.containers.chunks import Chunk, JsonLines, JsonValues, NotJson
+from converters.sources.containers.chunks import Chunk, JsonLines, JsonValues
 from converters.sources.containers.json_values import json_chunks
 from converters.sources.containers.text import BLOCK_BYTES, TextFile, count_newlines
 
@@ -27,11 +27,11 @@ _FIRST_KEY = re.compile(rb'\{\s*"[^"\\]{0,64}"')
 class ExtentRecords:
     """A chunk whose lines count from the start of its part."""
 
-    values: list[Any]
+    values: Sequence[Any]
     unparsed: Chunk | None = None
     newlines: int = 0
 
-    def records(self) -> list[Any]:
+    def records(self) -> Sequence[Any]:
         return self.values
 
     def lines(self) -> list[int] | None:
@@ -59,13 +59,11 @@ class JsonExtent(Extent):
             file.seek(self.start)
             text = file.read(self.end - self.start)
         try:
+            text.decode()
             chunk = self._elements(text) if self.in_array else self._lines(text)
-            values = chunk.records() if chunk else []
-            if NotJson in map(type, values):  # what parses is UTF-8
-                text.decode()
         except (MindshardError, UnicodeError):
             return None
-        return ExtentRecords(values, chunk, count_newlines(text)) if chunk else None
+        return ExtentRecords(chunk.records(), chunk, count_newlines(text)) if chunk else None
 
     def _lines(self, text: bytes) -> Chunk | None:
         has_bare_return = b"\r" in text and text.count(b"\r") != text.count(b"\r\n")

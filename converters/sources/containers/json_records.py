@@ -144,7 +144,7 @@ class _ShortArrays:
             self._grouped = self._last
         if self._short_arrays >= _MANY_ARRAYS and self._grouped:
             self._has_warned = True
-            advice = Adviser(self._reading.source).on_array(self._grouped.records())
+            advice = Adviser(self._reading.source).on_array(list(self._grouped.records()))
             notice = msgspec.structs.replace(_SHORT_ARRAYS, remedy=advice)
             self._reading.tally.add(notice, self._file.name)
 
