@@ -12,7 +12,8 @@ from converters.cleaning.near_duplicates import find_originals, similarity
 from converters.cleaning.signatures import signatures_of
 from converters.core.conversation import Conversation, Document, Message
 from tests.encoding.jinja_support import tool
-from tests.support import chat, invoke, mindshard, tree, write_jsonl
+from tests.support import chat, invoke, tree, write_jsonl
+from tools.kill_test import run
 
 
 def chinese(rng, length):
@@ -107,11 +108,9 @@ def test_the_bytes_do_not_depend_on_the_workers_and_the_report_shows_pairs(tmp_p
     records = [chat("<b>", text) for text in texts] + [chat("<b>", texts[0] + "&")] * 2500
     data = write_jsonl(tmp_path / "in.jsonl", records)
     for workers in (1, 2):
-        options = "--tokenizer", "demo", "--seq-length", 1024, "--dedup-near", "--workers", workers
-        assert (
-            "2,500 dropped"
-            in mindshard("convert", data, *options, "--output", tmp_path / f"{workers}").stderr
-        )
+        options = "--tokenizer=demo", "--seq-length=1024", "--dedup-near", f"--workers={workers}"
+        _, printed = run(["convert", str(data), *options, f"--output={tmp_path}/{workers}"])
+        assert "2,500 dropped" in printed and "Traceback" not in printed
     assert tree(tmp_path / "1") == tree(tmp_path / "2")
     invoke("report", tmp_path / "1", "--output", tmp_path / "report.html")
     section = (

@@ -141,7 +141,8 @@ def test_a_changed_setting_is_noticed(killed):
     assert killed.finish() == 0
 
 
-def test_two_runs_to_one_output_exclude_each_other(job):
+def test_two_runs_to_one_output_exclude_each_other(job, monkeypatch):
+    monkeypatch.setattr("converters.pipeline.publish.workspace._PATIENCE_SECONDS", 0.2)
     with started(job.command(workers=1), "--signal=STOP", FOURTH_CHUNK) as first:
         while psutil.Process(first.pid).status() != psutil.STATUS_STOPPED:  # raises if it ends
             time.sleep(0.01)
