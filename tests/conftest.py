@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 from converters import convert
-from converters.encoding.vocabularies import tokenizer
+from converters.encoding.vocabularies import tokenizer, tokenizer_json
 from converters.readers import open_shards
 from tests.support import DEMO_MODEL, write_jsonl
+
+REAL_VOCABULARY_BYTES = 1 << 20
 
 # Tests run side by side, and their models are tiny: more threads would only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -45,15 +47,21 @@ def shared_vocabularies():
     place_for = functools.lru_cache(12)(lambda *key: [])
 
     def load_once(spec, fast):
-        if len(spec.data) < 1 << 20 and spec.data != demo:
+        if len(spec.data) < REAL_VOCABULARY_BYTES and spec.data != demo:
             return load(spec, fast)
         place = place_for(msgspec.msgpack.encode(replace(spec, name="")), fast)
         if not place:
             place.append(load(spec, fast))
         return place[0]
 
+    def once_if_real(library_load):
+        cached = functools.lru_cache(8)(library_load)
+        return lambda data: (library_load if len(data) < REAL_VOCABULARY_BYTES else cached)(data)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tokenizer, "load_vocabulary", load_once)
+        for name in ("load_reference", "load_fastokens"):
+            patch.setattr(tokenizer_json, name, once_if_real(getattr(tokenizer_json, name)))
         yield
 
 

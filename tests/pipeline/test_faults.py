@@ -103,7 +103,7 @@ def test_after_a_fault_the_old_set_stands_and_the_command_resumes(job, fault, st
     assert job.finish() >= 2
 
 
-@pytest.mark.parametrize(("limit", "resumed"), [(100_000, 0), (400_000, 5)])
+@pytest.mark.parametrize(("limit", "resumed"), [(60_000, 0), (400_000, 5)])
 def test_a_write_that_fails_as_on_a_full_disk(job, limit, resumed):
     job.seq_length = 512
     status, printed = run(job.command(), "--cap", "FSIZE", str(limit))
