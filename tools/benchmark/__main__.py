@@ -199,25 +199,28 @@ def replaying(bench: Bench) -> None:
 
 
 def against_checkout(bench: Bench, other: Path) -> None:
-    """The least of each side's runs: other work on the machine only ever adds to a time."""
+    """The machine's speed drifts, so each run is held against the one next to it."""
 
-    def least(command: Command, figure: str = "processor") -> tuple[float, float]:
-        runs: dict[Path, list[float]] = {ROOT: [], other: []}
-        for checkout in [ROOT, other] * bench.repeats:
+    def middle_pair(command: Command, figure: str = "processor") -> tuple[float, float]:
+        def run(checkout: Path) -> float:
             shutil.rmtree(bench.work / "out", ignore_errors=True)
-            runs[checkout].append(getattr(bench.run(command, checkout=checkout), figure))
-        return min(runs[ROOT]), min(runs[other])
+            return float(getattr(bench.run(command, checkout=checkout), figure))
+
+        pairs = [(run(ROOT), run(other)) for _ in range(bench.repeats)]
+        return sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
 
     for job in bench.jobs:
         whole, first = (bench.job(job, "out", bench.corpus(n)) for n in (CONVERSATIONS, 1))
-        report(f"{job}: processor time, here / there", *least(whole))
+        report(f"{job}: processor time, here / there", *middle_pair(whole))
         first += ["--encoder", "fast"] * job.startswith("Qwen")  # as for a large input
-        report(f"{job}: the same for one conversation", *least(first))
+        report(f"{job}: the same for one conversation", *middle_pair(first))
     for length in (512, 4096):
         shutil.rmtree(shards := bench.work / "shards", ignore_errors=True)
         bench.run(bench.convert("shards", bench.corpus(), length), checkout=other)
         epoch = [Path(sides.__file__), "read_torch", shards, "process_time"]
-        report(f"An epoch at {length}: processor time, here / there", *least(epoch, "reported"))
+        report(
+            f"An epoch at {length}: processor time, here / there", *middle_pair(epoch, "reported")
+        )
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {

@@ -20,7 +20,7 @@ from converters.mindrecord.records import NO_SCALARS
 from converters.mindrecord.writer import write_data_file
 from converters.pipeline.spool import SpooledRows
 
-_BLOCK_BYTES = 8 << 20
+_BLOCK_BYTES = 3 << 20  # several are in memory at once
 
 FileHashes = dict[Path, str]
 
