@@ -117,7 +117,7 @@ class Spool:
     def of_rows(self, rows: Rows) -> SpooledRows:
         chunks = self.chunk[rows.sample]
         offsets = self.offset[rows.sample] + rows.skip.astype(np.int64) * _PAIR_BYTES
-        paths = {chunk: self.paths[chunk] for chunk in set(chunks.tolist())}
+        paths = {chunk: self.paths[chunk] for chunk in np.flatnonzero(np.bincount(chunks)).tolist()}
         return SpooledRows(rows, paths, chunks, offsets, self._image_extents(rows))
 
 
