@@ -10,7 +10,7 @@ _HEAP_BLOCK = 16 << 20
 def keep_freed_memory() -> None:
     """Spares each block from having its pages mapped and zeroed anew.
 
-    That saves 60 to 70% of an epoch of `make_loader`, and 17 to 40% with PyTorch's start counted.
+    That saves over half of an epoch of `make_loader`.
     glibc returns free memory to the system beyond twice the largest block that was ever freed.
     This block is never touched, so it takes no memory itself.
     """

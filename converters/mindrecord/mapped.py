@@ -1,6 +1,6 @@
 """Many short records in two system calls, where `pread` takes one for each.
 
-That saves a quarter of a shuffled epoch of `make_loader` at length 512.
+That saves at least a quarter of a shuffled epoch of `make_loader` at length 512.
 
 The files are mapped, but this process never touches the maps: that would kill it with SIGBUS if a
 file were cut short or its disk failed. The kernel copies from them into a file in memory, and

@@ -84,7 +84,7 @@ def json_extents(path: Path, first: Chunk | None) -> Iterator[tuple[Extent, floa
     if isinstance(first, JsonLines):
         return _extents(path, start, b"\n", 1, in_array=False)
     # For an array this saves nothing on two cores. On a large host the parent's scan is the limit:
-    # the benchmark projects that it saves a sixth of BELLE's conversion on 16 cores, half on 64.
+    # the benchmark projects that it saves little on 16 cores, and two fifths of a conversion on 64.
     # The line on which the array opens is then line 1 of the first part too.
     if isinstance(first, JsonValues) and len(first.ranges) > 1 and head[start : start + 1] == b"[":
         (_, end), (second, _) = first.ranges[:2]
