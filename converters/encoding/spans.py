@@ -227,9 +227,8 @@ class SpanEncoder:
 def _numbered(pairs: Iterable[tuple[str, bool]]) -> tuple[IntVector, list[tuple[str, bool]]]:
     """The number of each among the distinct ones, and those."""
     numbers: dict[tuple[str, bool], int] = {}
-    return np.array([numbers.setdefault(pair, len(numbers)) for pair in pairs], np.int64), [
-        *numbers
-    ]
+    chosen = [numbers.setdefault(pair, len(numbers)) for pair in pairs]
+    return np.array(chosen, np.int64), list(numbers)
 
 
 def _flags(values: list[bool]) -> BoolVector:

@@ -12,7 +12,7 @@ import numpy as np
 from converters.core.arrays import IntVector
 from converters.core.errors import MindshardError
 from converters.core.manifest import Manifest
-from converters.export.segments import Origin, Segment, StoredSplit
+from converters.export.segments import Origin, Segment, StoredSplit, origin_key
 
 _IN_ORDER = "Convert with --pack-split, or with another --target."
 _FOR_DIALOGUES = "For dialogues and pairs, use --to mindspeed."
@@ -92,7 +92,7 @@ def _unshuffled(split: StoredSplit, end: int) -> Iterator[Segment]:
     origins = np.sort(split.origin_keys())
     for segment in chain.from_iterable(split.segments(np.flatnonzero(is_left))):
         if rows := earlier.pop(segment.origin, None):
-            origin = segment.origin[0] << 32 | segment.origin[1]
+            origin = origin_key(*segment.origin)
             if origins.searchsorted(origin + 1) - origins.searchsorted(origin) != len(rows) + 1:
                 raise MindshardError(
                     f"{split.place(segment)}: is longer than a row, and is repeated. "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,11 @@ from converters.readers.shards import Shards
 _VALUES_PER_BATCH = 1 << 18
 
 Origin = tuple[int, int]  # the input's number, and the record's
+
+
+def origin_key(input: Any, record: Any) -> Any:
+    """One number that sorts as the origin does. For integers, or for arrays of int64."""
+    return input << 32 | record
 
 
 @dataclass(slots=True)
@@ -57,8 +62,8 @@ class StoredSplit:
         return f"{self.manifest.inputs[number].name} record {record}"
 
     def origin_keys(self) -> IntVector:
-        """One number for the origin of each entry in the sample table."""
-        keys: IntVector = self.table["file"].astype(np.int64) << 32 | self.table["record"]
+        """For each entry in the sample table."""
+        keys: IntVector = origin_key(self.table["file"].astype(np.int64), self.table["record"])
         return keys
 
     def full_packs(self) -> IntVector:

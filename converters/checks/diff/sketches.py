@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.checks.diff.sample import Sample
+from converters.cleaning.texts import HASH_FACTOR, Hashes
 from converters.core.arrays import IGNORE, FloatVector, TokenIds
-
-Hashes = NDArray[np.uint64]
 
 # The columns of a sketch. A value of 0 means that the sample has none.
 MIN_HASHES = range(8)
@@ -22,7 +21,6 @@ COLUMNS = 17
 _BITS = 20  # of a place in the tables, which have a fixed size
 _SURVEYED_TOKENS, _TOKENS_AT_AN_END = 1 << 16, 1024
 _RARE_SHARE, _LEAST_SHARED = 0.01, 0.5
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.random.RandomState(0).randint(
     0, 2**64, (len(MIN_HASHES), 1), np.uint64
 ) | np.uint64(1)
@@ -31,9 +29,9 @@ _TO_PLACE, _HALF = np.uint64(64 - _BITS), np.uint64(32)
 
 def _runs(ids: TokenIds, length: int) -> Hashes:
     wide = ids.astype(np.uint64)
-    hashes = (wide + _MIXER) * _MIXER
+    hashes = (wide + HASH_FACTOR) * HASH_FACTOR
     for step in range(1, min(length, len(ids))):
-        hashes = ((hashes ^ hashes >> _HALF)[:-1] + wide[step:]) * _MIXER
+        hashes = ((hashes ^ hashes >> _HALF)[:-1] + wide[step:]) * HASH_FACTOR
     return hashes
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from converters.checks.diff.sample import Sample
 from converters.core.arrays import IGNORE, BoolVector, IntVector
 from converters.export.documents import document_end, has_only_text
-from converters.export.segments import Origin, StoredSplit
+from converters.export.segments import Origin, StoredSplit, origin_key
 
 _SHORTEST_START = 8
 
@@ -112,7 +112,7 @@ class Joiner:
         is_earlier, is_used = np.zeros(count, np.bool_), np.zeros(len(rows), np.bool_)
         is_earlier[rows] = True
         for segment in self._segments(self._rows[~is_earlier]):
-            span = (segment.input << 32 | segment.record) + np.arange(2)
+            span = origin_key(segment.input, segment.record) + np.arange(2)
             first, last = owners.searchsorted(span).tolist()
             if first == last:
                 yield segment
